@@ -1,0 +1,33 @@
+"""What can be raised. Endings and failed tool calls are data; only a broken set-up or an outage raises."""
+
+
+class HarnessError(Exception):
+    """A failure whose message names its cause, and whose hint names the fix."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  hint: {self.hint}" if self.hint else self.message
+
+
+class InputError(HarnessError):
+    """A file, name or option is wrong. The command line exits with 2."""
+
+
+class RunError(HarnessError):
+    """The run cannot go on: a refused key, no credit, nothing listening. The command line exits with 1."""
+
+
+class BudgetExhausted(RunError):
+    """The next model call could overspend a budget."""
+
+
+class Outage(HarnessError):
+    """A fault that neither the model nor the harness caused. It is retried; if it lasts, the episode is unscored."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
