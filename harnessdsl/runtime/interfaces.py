@@ -102,6 +102,10 @@ class Environment(ABC):
         """Holds what all of a run's worlds share, and refuses a run that cannot work before any model call."""
         yield
 
+    def with_stand_ins(self) -> "Environment":
+        """This environment with each live tool replaced by its stand-in. A tool that has none stays `live`."""
+        return self
+
     def details(self) -> dict[str, Value]:
         """What decides results besides the tasks, such as a digest of a database. A resumed run must match it."""
         return {}
