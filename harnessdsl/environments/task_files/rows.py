@@ -1,0 +1,47 @@
+"""What every format is read into."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnessdsl.errors import InputError
+from harnessdsl.runtime.vocabulary import Value
+
+
+@dataclass(frozen=True)
+class Place:
+    path: Path
+    line: int
+
+    def error(self, cause: str, hint: str) -> InputError:
+        return InputError(f"{self.path}:{self.line}: {cause}", hint)
+
+
+@dataclass(frozen=True)
+class Row:
+    place: Place
+    cells: dict[str, Value]
+    """Keyed by `column_name`."""
+
+
+def column_name(header: str) -> str:
+    """A header as a name: `Unit Price ($)` is `unit_price`. A leading underscore is kept."""
+    header = unicodedata.normalize("NFKC", header).strip().lower()
+    name = re.sub(r"[\W_]+", "_", header).strip("_")
+    return f"_{name}" if header.startswith("_") else name
+
+
+def column_names(headers: list[str], place: Place) -> list[str]:
+    """Distinct names for headers. One with no letter or digit, such as `#`, is named for its position."""
+    names: dict[str, str] = {}
+    for position, header in enumerate(headers, 1):
+        name = column_name(header) or f"column_{position}"
+        if name in names:
+            raise place.error(f"the columns `{names[name]}` and `{header}` have the same name", "rename one of them")
+        names[name] = header
+    return list(names)
+
+
+def is_blank(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
