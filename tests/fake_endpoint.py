@@ -38,8 +38,8 @@ def refusal(status, message, *, headers=None, **fields):
 class FakeEndpoint:
     """Serves while its `with` block lasts.
 
-    `handler(body)` runs on the connection's thread, and returns a reply's text, a Response or a Cut. `requests`, `paths`
-    and `headers` record each POST. `models` is the Response to a GET, which is not recorded.
+    `handler(body)` runs on the connection's thread, and returns a reply's text, a Response or a Cut. `requests`,
+    `paths` and `headers` record each POST. `models` is the Response to a GET, which is not recorded.
     """
 
     def __init__(self, handler=lambda body: "ok", *, models=None):

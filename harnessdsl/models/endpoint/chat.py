@@ -1,0 +1,85 @@
+"""The Chat Completions format."""
+
+from harnessdsl.models.endpoint.answer import Malformed, record, records, text_of
+from harnessdsl.models.endpoint.dialect import Dialect
+from harnessdsl.models.endpoint.tools import declare, received_call, sent_call, sent_id
+from harnessdsl.models.endpoint.turns import arrange
+from harnessdsl.runtime.interfaces import Sampling
+from harnessdsl.runtime.vocabulary import Ask, Finish, Message, Reply, Value
+
+REASONING = ("reasoning_content", "reasoning")
+_NOT_STATE = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio"}
+_FINISHES: dict[str, Finish] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "content_filter",
+    "safety": "content_filter",
+    "recitation": "content_filter",
+    "refusal": "content_filter",
+}
+
+
+def write(ask: Ask, sampling: Sampling, cap: int, dialect: Dialect) -> dict[str, Value]:
+    messages = [_message(message, dialect) for message in arrange(ask.messages, dialect)]
+    body: dict[str, Value] = {"messages": messages}
+    if ask.tools:
+        body["tools"] = [{"type": "function", "function": declare(tool, dialect)} for tool in ask.tools]
+    if ask.prefill:
+        messages.append({"role": "assistant", "content": ask.prefill})
+        body |= dialect.server.prefill_fields
+    if ask.stop:
+        body["stop"] = list(ask.stop)
+    if ask.effort:
+        body["reasoning_effort"] = ask.effort
+    # Some servers hold a seed in a signed 32-bit integer.
+    body |= {dialect.cap_field: cap, "temperature": sampling.temperature, "seed": sampling.seed % 2**31}
+    return body | dict(dialect.server.samplers)
+
+
+def read(data: dict[str, Value]) -> Reply:
+    choice = next(iter(records(data.get("choices"))), {})
+    reason = str(choice.get("finish_reason")).lower().partition(":")[0]
+    finish = _FINISHES.get(reason, "stop")
+    if reason in ("error", "abort", "insufficient_system_resource") or choice.get("error"):
+        raise Malformed("the server gave up part of the way through it")
+    message = record(choice.get("message"))
+    if not message and finish == "stop":
+        raise Malformed("it holds no message")
+    calls = tuple(
+        received_call(call.get("id"), record(call.get("function")), _state(call, {"id", "type", "function", "index"}))
+        for call in records(message.get("tool_calls"))
+    )
+    thoughts = [message.get(key) for key in REASONING] + [
+        text_of(part.get("thinking")) for part in records(message.get("content"))
+    ]
+    return Reply(
+        text=text_of(message.get("content")) or text_of(message.get("refusal")),
+        calls=calls,
+        finish="length" if reason == "tool_calls" and not calls else finish,
+        reasoning=next((thought for thought in thoughts if thought and isinstance(thought, str)), ""),
+        # Providers want reasoning back only while a chain of calls is open.
+        opaque=_state(message, _NOT_STATE if calls else _NOT_STATE.union(REASONING)),
+    )
+
+
+def _message(message: Message, dialect: Dialect) -> dict[str, Value]:
+    sent: dict[str, Value] = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        sent["tool_call_id"] = sent_id(message.call_id, dialect)
+    if message.calls:
+        sent["tool_calls"] = [
+            {"id": sent_id(call.id, dialect), "type": "function", "function": sent_call(call)}
+            | record(record(call.opaque).get("chat"))
+            for call in message.calls
+        ]
+    if message.opaque:
+        state = record(record(message.opaque).get("chat"))
+        sent |= {key: value for key, value in state.items() if key not in dialect.dropped}
+    return sent
+
+
+def _state(fields: dict[str, Value], known: set[str]) -> Value:
+    state = {key: value for key, value in fields.items() if key not in known and value not in (None, [], {})}
+    return {"chat": state} if state else None

@@ -1,0 +1,219 @@
+"""The model itself: one attempt for each call, and a memory of what the server refused."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from harnessdsl.errors import InputError, Outage, RunError
+from harnessdsl.models.endpoint import chat, responses
+from harnessdsl.models.endpoint.address import Address
+from harnessdsl.models.endpoint.answer import Malformed, record
+from harnessdsl.models.endpoint.caps import Caps
+from harnessdsl.models.endpoint.dialect import CONTINUE, OPENAI, Dialect, recognise
+from harnessdsl.models.endpoint.refusals import PREFILL_HINT, Adaptation, Refusal
+from harnessdsl.models.endpoint.tools import restore_calls
+from harnessdsl.models.endpoint.usage import CutDetector, estimate_prompt, read_usage
+from harnessdsl.runtime.interfaces import Abilities, Model, Sampling
+from harnessdsl.runtime.vocabulary import Ask, Reply, Value
+
+if TYPE_CHECKING:
+    from harnessdsl.models.endpoint.connection import Connection
+
+LISTING_SECONDS = 30.0
+_RESERVED = {
+    "model",
+    "messages",
+    "input",
+    "tools",
+    "stream",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+}
+
+
+class EndpointModel(Model):
+    """A model behind an OpenAI-compatible endpoint.
+
+    `prefill` says whether the server continues a final assistant message, `extra_body` joins every request, and
+    `timeout` is the seconds that one attempt may take.
+    """
+
+    reply_tokens = 4096
+
+    def __init__(
+        self,
+        name: str,
+        base_url: str | None = None,
+        *,
+        api_key: str | None = None,
+        prefill: bool | None = None,
+        extra_body: Mapping[str, Value] | None = None,
+        timeout: float = 600.0,
+    ) -> None:
+        if not name.strip():
+            raise InputError("the model has no name", "write it as openai:NAME")
+        if not timeout > 0:
+            raise InputError(f"the timeout is {timeout}", "give a positive number of seconds")
+        self.name = f"openai:{name}"
+        self._model = name
+        self._address = Address(base_url, api_key)
+        self._who = f"{self.name} at {self._address.url}"
+        self._prefill = prefill
+        self._extra_body = _checked(extra_body or {})
+        self._timeout = timeout
+        self._dialect = Dialect(OPENAI) if self._address.is_openai else Dialect()
+        self._caps = Caps()
+        self._cuts = CutDetector()
+        self._notes: list[str] = []
+        self._opening: asyncio.Task[Connection] | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The adaptations and warnings so far, each of which was logged once."""
+        return tuple(self._notes)
+
+    def abilities(self) -> Abilities:
+        return Abilities(prefill=self._dialect.server.prefill if self._prefill is None else self._prefill)
+
+    def details(self) -> dict[str, Value]:
+        extra_body = json.loads(self._address.hide_keys(json.dumps(self._extra_body)))
+        return {"base_url": self._address.url, "server": self._dialect.server.name, "extra_body": extra_body}
+
+    def render(self, ask: Ask, sampling: Sampling) -> str:
+        body = self._body(ask, sampling, self._dialect)
+        return self._address.hide_keys(json.dumps(body, indent=2, ensure_ascii=False))
+
+    async def start(self) -> Abilities:
+        await self._connection()
+        return self.abilities()
+
+    async def close(self) -> None:
+        opening, self._opening = self._opening, None
+        if opening is not None:
+            opening.cancel()
+            (connection,) = await asyncio.gather(opening, return_exceptions=True)
+            if not isinstance(connection, BaseException):
+                await connection.close()
+
+    async def complete(self, ask: Ask, sampling: Sampling) -> Reply:
+        connection = await self._connection()
+        dialect = self._dialect
+        body = self._body(ask, sampling, dialect)
+        path = "/responses" if dialect.uses_responses(ask) else "/chat/completions"
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        answer = await connection.send(path, content, self._timeout)
+        if answer.failed:
+            return self._refused(Refusal(answer), ask, sampling, dialect, body)
+        try:
+            return self._reply(record(answer.data), ask, dialect)
+        except Malformed as fault:
+            start = self._address.hide_all(answer.text)[:120]
+            raise Outage(f"{self._who} sent a malformed response: {fault} ({start!r})", answer.retry_after) from None
+
+    async def _connection(self) -> "Connection":
+        """Calls that arrive together share one opening."""
+        if self._opening is None or self._opening.get_loop() is not asyncio.get_running_loop():
+            self._opening = asyncio.create_task(self._open())
+        try:
+            return await asyncio.shield(self._opening)
+        except Exception:
+            self._opening = None
+            raise
+
+    async def _open(self) -> "Connection":
+        if self._address.is_openai and not self._address.authorization:
+            hint = "set OPENAI_API_KEY, or name another server with --base-url or OPENAI_BASE_URL"
+            raise InputError(f"{self.name} needs an API key or a base URL", hint)
+        from harnessdsl.models.endpoint.connection import Connection
+
+        connection = Connection(self._address)
+        try:
+            with suppress(Outage):
+                listing = await connection.send("/models", None, min(self._timeout, LISTING_SECONDS))
+                if not listing.failed and not self._address.is_openai:
+                    server, context = recognise(listing.data, self._model)
+                    self._dialect = replace(self._dialect, server=server, context=context or self._dialect.context)
+        except BaseException:
+            await connection.close()
+            raise
+        return connection
+
+    def _body(self, ask: Ask, sampling: Sampling, dialect: Dialect) -> dict[str, Value]:
+        if ask.prefill and (self.abilities().prefill is False or dialect.uses_responses(ask)):
+            raise RunError(f"{self._who} cannot continue a message, so `prefill` is refused", PREFILL_HINT)
+        write = responses.write if dialect.uses_responses(ask) else chat.write
+        body = write(ask, sampling, self._caps.choose(ask, self.reply_tokens, dialect), dialect)
+        kept = {key: value for key, value in body.items() if key not in dialect.dropped}
+        return {"model": self._model} | kept | self._extra_body
+
+    def _reply(self, data: dict[str, Value], ask: Ask, dialect: Dialect) -> Reply:
+        reply = responses.read(data) if dialect.uses_responses(ask) else chat.read(data)
+        usage = record(data.get("usage"))
+        served = (data.get("model") or self._model, data.get("provider"), data.get("system_fingerprint"))
+        reply = replace(
+            reply,
+            text=reply.text.removeprefix(ask.prefill) if dialect.server.may_echo_prefill else reply.text,
+            calls=restore_calls(reply.calls, ask, dialect),
+            usage=read_usage(usage, ask, reply),
+            backend=" ".join(str(part) for part in served if part),
+        )
+        if (verdict := self._cuts.judge(usage, ask)) != "whole":
+            hint = f"raise the server's context length ({dialect.server.context_setting})"
+            if verdict == "cut":
+                counts = f"it read {reply.usage.input_tokens} tokens of about {estimate_prompt(ask)}"
+                raise RunError(f"{self._who} silently cut a prompt short: {counts}", hint)
+            self._note(f"it counts far fewer tokens than were sent, and may be silently cutting prompts; if so, {hint}")
+        return _stopped(reply, ask)
+
+    def _refused(self, refusal: Refusal, ask: Ask, sampling: Sampling, sent: Dialect, body: dict[str, Value]) -> Reply:
+        if ask.max_tokens in (None, self.reply_tokens) and (crowded := refusal.crowded_context()):
+            context, prompt = crowded
+            if self._caps.lower(ask, body.get(sent.cap_field) or body["max_output_tokens"], context, prompt):
+                note = f"the default reply cap is lowered to fit a context of {context} tokens"
+                raise self._adapt(Adaptation(note, lambda old: replace(old, context=context)))
+        if finish := refusal.ending():
+            return Reply(finish=finish)
+        for adaptation in refusal.adaptations(self._optional(body, sent)):
+            if self._body(ask, sampling, adaptation.apply(sent)) != body:
+                raise self._adapt(adaptation)
+        raise refusal.error(ask, self._who, self._address.hide_all)
+
+    def _optional(self, body: dict[str, Value], dialect: Dialect) -> list[str]:
+        """Without the fields that ask for a prefill, only a server that is known to continue messages would do so."""
+        fields = ["temperature", "seed", "stop", "include", *dialect.server.samplers]
+        fields += CONTINUE if self.abilities().prefill else ()
+        echoed = [key for key in chat.REASONING if any(key in message for message in body.get("messages", ()))]
+        return [field for field in fields if field in body and field not in self._extra_body] + echoed
+
+    def _adapt(self, adaptation: Adaptation) -> Outage:
+        self._dialect = adaptation.apply(self._dialect)
+        self._note(f"after a refusal, {adaptation.note}")
+        return Outage(f"{self._who} refused a request; from now on {adaptation.note}", retry_after=0)
+
+    def _note(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes.append(note)
+            logging.getLogger("harnessdsl").warning("%s: %s", self.name, note)
+
+
+def _stopped(reply: Reply, ask: Ask) -> Reply:
+    """The reply as it would be from a server that had stopped at the first stop text."""
+    ends = [reply.text.index(stop) for stop in ask.stop if stop and stop in reply.text]
+    if not ends:
+        return reply
+    return replace(reply, text=reply.text[: min(ends)], calls=(), finish="stop")
+
+
+def _checked(extra_body: Mapping[str, Value]) -> dict[str, Value]:
+    if reserved := _RESERVED.intersection(extra_body):
+        hint = "remove it; a harness sets the length of a reply with `reply_tokens`"
+        raise InputError(f"extra_body may not set `{min(reserved)}`", hint)
+    try:
+        return record(json.loads(json.dumps(dict(extra_body), allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"extra_body is not JSON data: {error}", "use text, numbers, lists and dicts") from None

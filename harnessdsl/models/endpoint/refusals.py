@@ -1,0 +1,138 @@
+"""What a failed response means. Servers agree on no codes, so most of this reads their words."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from harnessdsl.errors import Outage, RunError
+from harnessdsl.models.endpoint.answer import Answer
+from harnessdsl.models.endpoint.dialect import Dialect, Quirk
+from harnessdsl.runtime.vocabulary import Ask, Finish
+
+PREFILL_HINT = "remove `prefill` from the harness, or use a server that continues messages: vLLM, SGLang or llama.cpp"
+
+_OVERFLOW = (
+    r"context[_ ]length[_ ]exceeded|exceed_context_size|maximum (context|prompt|model) length|max_model_len"
+    r"|(exceed|longer than|greater than|overflow).{0,40}context (size|window|length|limit)"
+    r"|context (size|window|length) (is|has been) (exceeded|full)|(prompt|input) is too long"
+    r"|input token count.{0,30}exceeds|the model takes at most \d+|`inputs` tokens \+ `max_new_tokens`"
+    r"|reduce the length of the messages|string_above_max_length|request_too_large"
+)
+_FILTER = (
+    r"content[_ ](filter|policy|management policy|moderation)|ResponsibleAIPolicyViolation|data_inspection_failed"
+    r"|(prompt|input|content|request) was flagged|invalid_prompt|prohibited_content"
+)
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|credit|balance|funds)|credit balance|billing_(hard_limit|not_active)"
+    r"|out of credits|(spend|spending|budget) (limit|has been exceeded)|credits? (are|is) (depleted|exhausted)"
+)
+_BAD_KEY = r"api[_ ]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key"
+_NO_MODEL = r"model_not_found|model.{0,120}(not exist|not found)|(unknown|invalid|no such|valid) model|is pinned to"
+_UNWANTED = (
+    r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|accepted)"
+    r"|extra[_ ](forbidden|inputs)|deprecated|too long|at most|maximum number|only|invalid (param|arg|['\"`])"
+)
+_PREFILL = r"prefill|continue_final_message|add_generation_prompt|(last|final) (message|role|turn)|must end with"
+_QUIRKS = {
+    Quirk.RESPONSES_FOR_TOOLS: r"tools?\b.*(/responses|responses api|reasoning)|reasoning.*\btools?\b",
+    Quirk.RESPONSES: r"v1/responses|responses api",
+    Quirk.NO_SYSTEM: r"(system|developer).{0,30}(not supported|unsupported|not enabled)|not support.{0,12}system",
+    Quirk.MERGED_TURNS: r"alternate|(after|follow).{0,25}\btool|consecutive|successive|system message must be",
+    Quirk.SHORT_CALL_IDS: r"tool.?call.?ids?\b.*(length|alphanumeric|too long|pattern)|tool_calls.{0,5}\.id\b",
+    Quirk.PLAIN_SCHEMAS: r"schema|function_?declarations|\btools[\[. |]+\d|function[. |]+parameters",
+}
+_CONTEXT = r"(?:context length (?:is|of)|context limit: \d+ \+ \d+ >|`max_new_tokens` must be <=) (\d+)"
+_PROMPT = (
+    r"(\d+) (?:tokens )?(?:in the messages|in your prompt|from the input|of text input|`inputs` tokens)"
+    r"|(?:has|contains) (\d+) input tokens|context limit: (\d+)"
+)
+_NAMES_CAP = r"max_(completion_|new_|output_)?tokens|(in|for) the (completion|output)|output tokens"
+_LONGEST_REPLY = r"(?:at most|less than or equal to|<=|valid range of max_tokens is \[1,|max_tokens: \d+ >) `?(\d+)"
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    note: str
+    apply: Callable[[Dialect], Dialect]
+
+
+class Refusal:
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+        self._status = answer.code
+        # Some servers give 500 for a fault in the request, but none of these statuses is ever about it.
+        self._about_request = self._status not in (401, 402, 408, 429) and self._status <= 501
+
+    def ending(self) -> Finish | None:
+        if self._about_request and (self._status == 413 or self._says(_OVERFLOW)):
+            return "context_overflow"
+        return "content_filter" if self._about_request and self._says(_FILTER) else None
+
+    def crowded_context(self) -> tuple[int, int | None] | None:
+        """The context length, and the prompt's if it is stated, where the reply cap may be all that does not fit."""
+        context = self._number(_CONTEXT)
+        return (context, self._number(_PROMPT)) if context and self._says(_NAMES_CAP) else None
+
+    def adaptations(self, optional: list[str]) -> Iterator[Adaptation]:
+        """Changes that the complaint asks for, the likeliest first. `optional` names fields that may be left out."""
+        if not self._about_request:
+            return
+        if self._says(_NAMES_CAP) and (longest := self._number(_LONGEST_REPLY)):
+            yield Adaptation(f"replies are capped at {longest} tokens", lambda old: replace(old, longest_reply=longest))
+        elif self._unwanted("max_tokens") or self._unwanted("max_completion_tokens"):
+            yield _switch_on(Quirk.OTHER_CAP_FIELD)
+        if unwanted := [name for name in optional if self._unwanted(name)]:
+            yield _leave_out(unwanted)
+        yield from (_switch_on(quirk) for quirk, pattern in _QUIRKS.items() if self._says(pattern))
+
+    def error(self, ask: Ask, who: str, hide: Callable[[str], str]) -> Outage | RunError:
+        """What to raise when nothing can be adapted."""
+        status = self._status
+        said = f"HTTP {status}: {hide(self._answer.complaint)[:500]}".removesuffix(": ")
+        if status == 402 or (status < 500 and self._says(_NO_CREDIT)):
+            hint = "add credit or raise the billing limit, then run the same command again"
+            return RunError(f"{who} is out of credit ({said})", hint)
+        if status in (401, 403, 407) or (status == 400 and self._says(_BAD_KEY)):
+            return RunError(f"{who} refused the API key ({said})", "set OPENAI_API_KEY to a key that may use the model")
+        if ask.prefill and self._about_request and (self._says(_PREFILL) or self._says(_QUIRKS[Quirk.MERGED_TURNS])):
+            return RunError(f"{who} cannot continue a message, so `prefill` is refused ({said})", PREFILL_HINT)
+        if ask.tools and self._about_request and self._says(r"support tools|tools param|enable-auto-tool-choice"):
+            hint = "enable tool calls on the server, or use a text protocol such as `protocol json`"
+            return RunError(f"{who} does not take native tools ({said})", hint)
+        if status < 300 or status in (408, 409, 425, 429, 499) or (status >= 500 and status != 501):
+            return Outage(f"{who} failed ({said})", self._answer.retry_after)
+        if status < 400:
+            target = hide(self._answer.headers.get("location", "").partition("?")[0])
+            return RunError(f"{who} redirects to {target} ({said})", "give the new address as --base-url")
+        if self._says(_NO_MODEL):
+            return RunError(f"{who} is not a model that the server knows ({said})", "correct the name in --model")
+        if status in (404, 405, 501):
+            hint = "check the name in --model, and --base-url, which usually ends in /v1"
+            return RunError(f"{who} was not found ({said})", hint)
+        if ask.effort and self._says(r"reasoning|effort|thinking"):
+            return RunError(f"{who} refused `effort {ask.effort}` ({said})", "change or remove `effort` in the harness")
+        hint = "`harnessdsl doctor` shows what works there"
+        if ask.prefill:
+            hint = f"the request had a `prefill`, which not every server takes; {hint}"
+        return RunError(f"{who} refused a request ({said})", hint)
+
+    def _says(self, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, self._answer.complaint[:4000], re.IGNORECASE)
+
+    def _number(self, pattern: str) -> int | None:
+        match = self._says(pattern)
+        return int(next(filter(None, match.groups()))) if match else None
+
+    def _unwanted(self, field: str) -> bool:
+        """The complaint names the field, other than as a key in a copy of the request."""
+        named = self._says(rf"(?<![\w-]){re.escape(field)}(?![\w-]|['\"]: [\d\[{{'\"])")
+        return self._status < 500 and bool(named and self._says(_UNWANTED))
+
+
+def _switch_on(quirk: Quirk) -> Adaptation:
+    return Adaptation(quirk.value, lambda old: replace(old, quirks=old.quirks | {quirk}))
+
+
+def _leave_out(fields: list[str]) -> Adaptation:
+    note = f"requests leave out {', '.join(f'`{field}`' for field in fields)}"
+    return Adaptation(note, lambda old: replace(old, dropped=old.dropped.union(fields)))
