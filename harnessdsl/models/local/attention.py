@@ -1,0 +1,145 @@
+"""One forward pass over the new tokens of many rows, laid end to end, attending to slots of one shared store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer, PreTrainedModel
+
+from harnessdsl.models.local.prefix_cache import ROOT
+
+PACKABLE = frozenset(
+    {"cohere", "gemma", "gpt2", "gpt_neox", "granite", "llama", "mistral", "mixtral", "olmo2", "phi", "phi3"}
+    | {"qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "starcoder2"}
+)
+"""Architectures whose tokens meet only in plain softmax attention. Each is tested against `generate`."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The tokens at the end of one row's path that this pass computes."""
+
+    path: list[int]
+    tokens: list[int]
+    new: bool
+    """False where the slot is already filled, and only the logits are wanted."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Neighbouring queries, which read the slots that they share only once."""
+
+    queries: slice
+    slots: Tensor
+    mask: Tensor
+
+
+def packable(network: PreTrainedModel) -> bool:
+    config = network.config
+    if config.model_type not in PACKABLE or config._attn_implementation not in ("sdpa", "harnessdsl"):
+        return False
+    # These two rescale every position by the longest one in the pass.
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return False
+    return all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
+
+
+class PackedNetwork:
+    """A network with a store of keys and values. Called in the ordinary way, the network behaves as before."""
+
+    def __init__(self, network: PreTrainedModel, between_layers: Callable[[], None]) -> None:
+        AttentionInterface.register("harnessdsl", _attention)
+        AttentionMaskInterface.register("harnessdsl", AttentionMaskInterface()["sdpa"])
+        network.set_attn_implementation("harnessdsl")
+        config = network.config
+        heads = config.num_attention_heads
+        kv_heads = getattr(config, "num_key_value_heads", None) or heads
+        width = getattr(config, "head_dim", None) or config.hidden_size // heads
+        self._network, self._between_layers = network, between_layers
+        self._slot_shape = (2, kv_heads, width)
+        self._repeats = heads // kv_heads
+        self._group_queries = 8 if network.device.type == "cpu" else 32
+        self._store: list[Tensor] = []
+        self.slot_bytes: int = config.num_hidden_layers * 2 * kv_heads * width * network.dtype.itemsize
+
+    def allocate(self, capacity: int) -> None:
+        network = self._network
+        self._store.clear()
+        self._store = [
+            torch.empty((capacity + 1, *self._slot_shape), dtype=network.dtype, device=network.device)
+            for _ in range(network.config.num_hidden_layers)
+        ]
+
+    def logits(self, spans: Sequence[Span]) -> Tensor:
+        """Fill the spans' slots, and give the logits after each span's last token."""
+        tokens, positions, writes, ends = [], [], [], []
+        for span in spans:
+            start = len(span.path) - len(span.tokens)
+            tokens += span.tokens
+            positions += range(start, len(span.path))
+            writes += span.path[start:] if span.new else [ROOT] * len(span.tokens)
+            ends.append(len(tokens) - 1)
+        self._writes, self._groups = self._tensor(writes), list(self._grouped(spans))
+        output = self._network(
+            input_ids=self._tensor([tokens]),
+            position_ids=self._tensor([positions]),
+            attention_mask=self._tensor([[[[True]]]]),  # Given any 4D mask, transformers builds none.
+            logits_to_keep=self._tensor(ends),
+            use_cache=False,
+            packed=self,
+        )
+        logits: Tensor = output.logits[0]
+        return logits
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        self._between_layers()
+        store = self._store[layer]
+        store[self._writes] = torch.cat((key, value)).permute(2, 0, 1, 3)
+        _, kv_heads, width = self._slot_shape
+        # Heads that share keys become extra queries of one head, so the keys are never repeated.
+        queries = query[0].unflatten(0, (kv_heads, -1)).transpose(1, 2).reshape(1, kv_heads, -1, width)
+        outputs = []
+        for group in self._groups:
+            keys, values = store.index_select(0, group.slots).permute(1, 2, 0, 3).split(1)
+            outputs.append(
+                torch.nn.functional.scaled_dot_product_attention(
+                    queries[:, :, group.queries], keys, values, group.mask, scale=scale
+                )
+            )
+        return torch.cat(outputs, dim=2).unflatten(2, (-1, self._repeats)).transpose(1, 2).flatten(2, 3).contiguous()
+
+    def _grouped(self, spans: Sequence[Span]) -> Iterator[Group]:
+        members: list[Span] = []
+        start = end = 0
+        for span in spans:
+            if members and end + len(span.tokens) - start > self._group_queries:
+                yield self._group(members, start, end)
+                members, start = [], end
+            members.append(span)
+            end += len(span.tokens)
+        yield self._group(members, start, end)
+
+    def _group(self, spans: Sequence[Span], start: int, end: int) -> Group:
+        slots, columns = np.unique(np.concatenate([span.path for span in spans]), return_inverse=True)
+        mask = np.full((end - start, len(slots)), -np.inf, dtype=np.float32)
+        row = 0
+        for span in spans:
+            count, length = len(span.tokens), len(span.path)
+            mask[row : row + count, columns[:length]] = np.where(np.tri(count, length, length - count), 0, -np.inf)
+            row, columns = row + count, columns[length:]
+        repeated = self._tensor(mask).to(self._network.dtype).repeat_interleave(self._repeats, dim=0)
+        return Group(slice(start * self._repeats, end * self._repeats), self._tensor(slots), repeated)
+
+    def _tensor(self, data: Any) -> Tensor:
+        return torch.as_tensor(data, device=self._network.device)
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, *args: Any, packed: PackedNetwork | None = None, **rest: Any
+) -> Any:
+    if packed is None:
+        return AttentionInterface()["sdpa"](module, query, key, value, *args, **rest)
+    return packed.attend(module.layer_idx, query, key, value, rest.get("scaling")), None

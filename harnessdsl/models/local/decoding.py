@@ -1,0 +1,115 @@
+"""Two ways to advance rows: batched over a prefix cache, or one at a time through `generate`."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
+
+from harnessdsl.models.local.attention import PackedNetwork, Span
+from harnessdsl.models.local.prefix_cache import PrefixCache
+from harnessdsl.models.local.row import Row
+
+CACHE_BYTES = 2 * 2**30
+MAX_ROWS = 128
+STEP_TOKENS = 512
+
+
+class BatchedDecoder:
+    """Each step reads the last token of every running row, and as much of the new rows' prompts as fits."""
+
+    def __init__(self, network: PreTrainedModel, check: Callable[[], None]) -> None:
+        self.rows: list[Row] = []
+        self._network = PackedNetwork(network, check)
+        self._cache = PrefixCache(0)
+        memory = torch.cuda.mem_get_info(network.device)[0] // 4 if network.device.type == "cuda" else CACHE_BYTES
+        self._capacity = memory // self._network.slot_bytes
+
+    def step(self, waiting: deque[Row]) -> None:
+        self._admit(waiting)
+        work: list[tuple[Row, Span]] = []
+        room = STEP_TOKENS
+        for row in self.rows:
+            if room > 0:
+                span = self._next_span(row, room)
+                work.append((row, span))
+                room -= len(span.tokens)
+        if work:
+            # Sorting by path makes neighbours of the rows that share a prefix.
+            work.sort(key=lambda pair: (len(pair[1].tokens), pair[1].path))
+            for (row, _), logits in zip(work, self._network.logits([span for _, span in work]), strict=True):
+                if len(row.path) >= len(row.prompt):
+                    row.sample(logits)
+        for row in [row for row in self.rows if row.future.done()]:
+            self.rows.remove(row)
+            self._cache.release(row.path)
+
+    def _admit(self, waiting: deque[Row]) -> None:
+        """Take rows while every running one is sure of the slots to finish."""
+        promised = sum(row.slots_needed for row in self.rows)
+        while waiting and len(self.rows) < MAX_ROWS:
+            if waiting[0].future.done():
+                waiting.popleft()
+                continue
+            needed = waiting[0].slots_needed
+            if promised + needed > self._cache.available and self.rows:
+                return
+            self.rows.append(waiting.popleft())
+            promised += needed
+            if needed > self._cache.capacity:
+                self._cache = PrefixCache(max(needed, self._capacity))
+                self._network.allocate(self._cache.capacity)
+
+    def _next_span(self, row: Row, room: int) -> Span:
+        unread = row.tokens[-1:] or row.prompt[len(row.path) :]
+        tokens = []
+        for token in unread:
+            if self._cache.extend(row.path, token):
+                tokens.append(token)
+                if len(tokens) == room:
+                    break
+        return Span(row.path, tokens or [unread[-1]], new=bool(tokens))
+
+
+class PlainDecoder:
+    """For any architecture. Each step is one whole request, and transformers keeps whatever state it needs."""
+
+    def __init__(self, network: PreTrainedModel, check: Callable[[], None]) -> None:
+        self.rows: list[Row] = []
+        self._network: Any = network
+        self._check = check
+
+    def step(self, waiting: deque[Row]) -> None:
+        row = waiting.popleft()
+        if not row.future.done():
+            self.rows = [row]
+            self._generate(row)
+            self.rows = []
+
+    def _generate(self, row: Row) -> None:
+        def force(ids: Tensor, scores: Tensor) -> Tensor:
+            self._check()
+            if not row.future.done():
+                row.sample(scores[0])
+            forced = torch.full_like(scores, -torch.inf)
+            forced[0, row.tokens[-1:]] = 0
+            return forced
+
+        def done(ids: Tensor, scores: Tensor, **_: Any) -> Tensor:
+            return torch.tensor([row.future.done()], device=ids.device)
+
+        prompt = torch.tensor([row.prompt], device=self._network.device)
+        # Unset options are filled from the network's own, which may hold a repetition penalty.
+        shipped, self._network.generation_config = self._network.generation_config, GenerationConfig()
+        try:
+            self._network.generate(
+                prompt,
+                attention_mask=torch.ones_like(prompt),
+                max_new_tokens=row.max_tokens,
+                logits_processor=LogitsProcessorList([force]),
+                stopping_criteria=StoppingCriteriaList([done]),
+            )
+        finally:
+            self._network.generation_config = shipped

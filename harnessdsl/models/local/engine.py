@@ -1,0 +1,62 @@
+"""The worker thread that decodes rows."""
+
+import threading
+from collections import deque
+
+import torch
+from transformers import PreTrainedModel
+
+from harnessdsl.errors import RunError
+from harnessdsl.models.local.attention import packable
+from harnessdsl.models.local.decoding import BatchedDecoder, PlainDecoder
+from harnessdsl.models.local.loading import explained
+from harnessdsl.models.local.row import Row
+
+
+class Engine:
+    """Its cache lives and dies with it, so a new engine never sees state from earlier weights."""
+
+    def __init__(self, network: PreTrainedModel) -> None:
+        self._network = network
+        self._waiting: deque[Row] = deque()
+        self._wake = threading.Condition()
+        self._closed = False
+        self._thread = threading.Thread(target=self._work, name="harnessdsl-local-model", daemon=True)
+        self._thread.start()
+
+    def submit(self, row: Row) -> None:
+        with self._wake:
+            self._check()
+            self._waiting.append(row)
+            self._wake.notify()
+
+    def close(self) -> None:
+        """Fail the unfinished rows, and wait for the thread, which stops at its next layer or token."""
+        with self._wake:
+            self._closed = True
+            self._wake.notify()
+        self._thread.join()
+
+    def _check(self) -> None:
+        if self._closed:
+            raise RunError("the local model was closed before it had replied")
+
+    @torch.inference_mode()
+    def _work(self) -> None:
+        decoder: BatchedDecoder | PlainDecoder | None = None
+        while True:
+            with self._wake:
+                while not (self._waiting or (decoder and decoder.rows)):
+                    if self._closed:
+                        return
+                    self._wake.wait()
+            try:
+                self._check()
+                kind = BatchedDecoder if decoder is None and packable(self._network) else PlainDecoder
+                decoder = decoder or kind(self._network, self._check)
+                decoder.step(self._waiting)
+            except Exception as error:
+                failed = decoder.rows if decoder and decoder.rows else [self._waiting.popleft()]
+                for row in failed:
+                    row.finish(explained(error, "the local model failed"))
+                decoder = None  # A pass that broke off leaves slots half filled.

@@ -1,0 +1,135 @@
+"""The Model that joins the parts. It imports the heavy ones only when they are needed."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import threading
+from concurrent.futures import Future
+from functools import cached_property
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harnessdsl.errors import InputError
+from harnessdsl.runtime.interfaces import Abilities, Model, Sampling
+from harnessdsl.runtime.vocabulary import Ask, Reply, Value
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from harnessdsl.models.local.chat import Chat
+    from harnessdsl.models.local.engine import Engine
+
+
+class LocalModel(Model):
+    """A causal language model from the Hugging Face hub or a folder. Concurrent calls share one batch."""
+
+    reply_tokens = 256
+    concurrency = 64
+
+    def __init__(self, model_id: str, device: str | None = None, dtype: str | None = None) -> None:
+        self.name = f"local:{model_id}"
+        self._id, self._device, self._dtype = model_id, device, dtype
+        self._network: PreTrainedModel | None = None
+        self._engine: Engine | None = None
+        self._loading: Future[PreTrainedModel] | None = None
+
+    def abilities(self) -> Abilities:
+        return Abilities(native_tools=self._chat.read_calls is not None, prefill=True)
+
+    def render(self, ask: Ask, sampling: Sampling) -> str:
+        return self._chat.codec.unguard(self._chat.prompt(ask))
+
+    async def start(self) -> Abilities:
+        await self._started()
+        return self.abilities()
+
+    async def complete(self, ask: Ask, sampling: Sampling) -> Reply:
+        wanted = self.reply_tokens if ask.max_tokens is None else ask.max_tokens
+        if wanted < 1:
+            raise InputError(f"a reply cannot have {wanted} tokens", "allow at least 1")
+        if not 0 <= sampling.temperature < math.inf:
+            raise InputError(f"the temperature cannot be {sampling.temperature}", "use 0 or a positive number")
+        engine = await self._started()
+        from harnessdsl.models.local.reading import Reading
+        from harnessdsl.models.local.row import Row
+
+        reading = Reading(self._chat, ask, self._end_tokens)
+        room = self._context - len(reading.prompt)
+        if room < 1:
+            return Reply(finish="context_overflow", backend=self._backend)
+        row = Row(reading.prompt, min(wanted, room), sampling, reading.stops)
+        engine.submit(row)
+        await asyncio.wrap_future(row.future)
+        return reading.reply(row.tokens, row.logprobs, self._backend)
+
+    def details(self) -> dict[str, Value]:
+        if self._network is None:
+            return {}
+        return {
+            "revision": self._revision,
+            "dtype": str(self._network.dtype).removeprefix("torch."),
+            "device": str(self._network.device),
+            **{library: version(library) for library in ("torch", "transformers", "tokenizers")},
+        }
+
+    async def close(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
+
+    @cached_property
+    def _folder(self) -> Path:
+        for library in ("torch", "transformers"):
+            if find_spec(library) is None:
+                raise InputError(
+                    f"{self.name} needs {library}, which is not installed",
+                    'in the harnessdsl folder, run `pip install ".[local]"`; or use an endpoint with openai:NAME',
+                )
+        from harnessdsl.models.local.files import tokenizer_folder
+
+        return tokenizer_folder(self._id)
+
+    @cached_property
+    def _chat(self) -> Chat:
+        folder = self._folder
+        from harnessdsl.models.local.chat import Chat
+        from harnessdsl.models.local.loading import load_tokenizer
+
+        return Chat(load_tokenizer(self._id, folder), self._id)
+
+    async def _started(self) -> Engine:
+        if self._network is None:
+            if self._loading is None or (self._loading.done() and self._loading.exception()):
+                self._loading = Future()
+                self._loading.set_running_or_notify_cancel()  # One caller's cancellation must not reach the others.
+                # Not asyncio.to_thread, which would make Ctrl-C wait for a download.
+                threading.Thread(target=self._load_into, args=(self._loading,), daemon=True).start()
+            self._network = await asyncio.wrap_future(self._loading)
+        if self._engine is None:
+            from harnessdsl.models.local.engine import Engine
+
+            self._engine = Engine(self._network)
+        return self._engine
+
+    def _load_into(self, future: Future[PreTrainedModel]) -> None:
+        try:
+            future.set_result(self._load())
+        except Exception as error:
+            future.set_exception(error)
+
+    def _load(self) -> PreTrainedModel:
+        chat = self._chat
+        from harnessdsl.models.local import files, loading
+
+        device = loading.choose_device(self._device)
+        dtype = loading.choose_dtype(self._dtype, device)
+        files.fetch_weights(self._id, self._folder)
+        network = loading.load_network(self._id, self._folder, device, dtype)
+        self._end_tokens = loading.end_tokens(network, chat.end_token)
+        self._context = loading.context_length(network)
+        self._revision = files.revision(self._id, self._folder)
+        self._backend = f"{self._id}@{self._revision[:12]} {str(dtype).removeprefix('torch.')} {device.type}"
+        return network

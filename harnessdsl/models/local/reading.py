@@ -1,0 +1,67 @@
+"""Where a reply ends, and what its tokens say."""
+
+import zlib
+from collections.abc import Sequence
+
+from harnessdsl.models.local.chat import Chat
+from harnessdsl.runtime.vocabulary import Ask, Reply, ToolCall, Usage
+
+
+class Reading:
+    """The reply to one request."""
+
+    def __init__(self, chat: Chat, ask: Ask, end_tokens: frozenset[int]) -> None:
+        text = chat.prompt(ask)
+        self.prompt = tuple(chat.codec.encode(text))
+        self._chat, self._ask, self._end_tokens = chat, ask, end_tokens
+        self._stops = [stop for stop in ask.stop if stop]
+        self._decode = chat.codec.continuing(self.prompt) if ask.prefill else chat.codec.decode
+        self._in_thought = text.rstrip().endswith("<think>")
+
+    def stops(self, tokens: Sequence[int]) -> bool:
+        if tokens[-1] in self._end_tokens:
+            return True
+        text = self._decode(tokens) if self._stops else ""
+        return any(stop in text for stop in self._stops)
+
+    def reply(self, tokens: Sequence[int], logprobs: Sequence[float], backend: str) -> Reply:
+        text = self._decode(tokens[:-1] if tokens[-1] in self._end_tokens else tokens)
+        text = text[: min((text.index(stop) for stop in self._stops if stop in text), default=None)]
+        reasoning, text = self._split_thought(text)
+        text, calls = self._split_calls(text)
+        return Reply(
+            text=text,
+            calls=calls,
+            finish="stop" if self.stops(tokens) else "length",
+            usage=Usage(len(self.prompt), len(tokens)),
+            reasoning=reasoning,
+            backend=backend,
+            prompt_ids=self.prompt,
+            token_ids=tuple(tokens),
+            logprobs=tuple(logprobs),
+        )
+
+    def _split_thought(self, text: str) -> tuple[str, str]:
+        if self._ask.prefill or not self._chat.thinks or not (self._in_thought or text.lstrip().startswith("<think>")):
+            return "", text
+        thought, _, text = text.lstrip().removeprefix("<think>").partition("</think>")
+        return thought.strip(), text.lstrip()
+
+    def _split_calls(self, text: str) -> tuple[str, tuple[ToolCall, ...]]:
+        if not self._ask.tools or not self._chat.read_calls:
+            return text, ()
+        prefill = self._ask.prefill
+        whole = prefill + text
+        thought = whole[: whole.find("</think>") + len("</think>")] if "</think>" in whole else ""
+        if "<tool_call>" in thought and "<think>" not in thought.partition("<tool_call>")[0]:
+            thought = ""  # The tag is part of a call's arguments.
+        rest, calls = self._chat.read_calls(whole[len(thought) :])
+        if not calls:
+            return text, ()
+        # The same request gives the same ids, and each turn of an episode gives new ones.
+        stem = f"{zlib.crc32(repr(self.prompt).encode()):08x}"
+        rest = thought + rest
+        return (
+            rest[len(prefill) :] if rest.startswith(prefill) else "",
+            tuple(ToolCall(f"{stem}{index}", name, arguments) for index, (name, arguments) in enumerate(calls)),
+        )

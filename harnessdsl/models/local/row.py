@@ -1,0 +1,66 @@
+"""One request being decoded, and how its next token is drawn."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from harnessdsl.errors import RunError
+from harnessdsl.runtime.interfaces import Sampling
+
+
+@dataclass(eq=False)
+class Row:
+    prompt: Sequence[int]
+    max_tokens: int
+    sampling: Sampling
+    stops: Callable[[Sequence[int]], bool]
+    """Whether these sampled tokens are a whole reply."""
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    path: list[int] = field(default_factory=list)
+    """The cache slots of the tokens that the network has read."""
+    future: Future[None] = field(default_factory=Future)
+    """Done when the row has finished, failed or been cancelled."""
+    _generator: torch.Generator | None = None
+
+    @property
+    def slots_needed(self) -> int:
+        """The most slots that it may still take."""
+        return len(self.prompt) + self.max_tokens - len(self.path)
+
+    def sample(self, logits: Tensor) -> None:
+        """Add one token, and finish if it is the last."""
+        logits, temperature = logits.float(), self.sampling.temperature
+        if temperature:
+            logprobs = ((logits - logits.max()) / max(temperature, 1e-30)).log_softmax(0)
+            token = int((logprobs + self._gumbel_noise(logits)).argmax())
+        else:
+            logprobs = logits.log_softmax(0)
+            token = int(logits.argmax())
+        logprob = float(logprobs[token])
+        if math.isnan(logprob):
+            self.finish(RunError("the model's output is not a number", "use the dtype bfloat16 or float32"))
+            return
+        self.tokens.append(token)
+        self.logprobs.append(logprob)
+        if len(self.tokens) >= self.max_tokens or self.stops(self.tokens):
+            self.finish()
+
+    def finish(self, error: BaseException | None = None) -> None:
+        with suppress(InvalidStateError):  # It can be cancelled at any moment.
+            if error:
+                self.future.set_exception(error)
+            else:
+                self.future.set_result(None)
+
+    def _gumbel_noise(self, logits: Tensor) -> Tensor:
+        device = logits.device if logits.is_cuda else "cpu"
+        if self._generator is None:
+            self._generator = torch.Generator(device).manual_seed(self.sampling.seed % 2**64)
+        uniform = torch.rand(len(logits), generator=self._generator, device=device)
+        return uniform.log_().neg_().log_().neg_().to(logits.device)
