@@ -1,0 +1,1 @@
+"""Environments: tasks, the tools to solve them with, and their graders."""

@@ -22,7 +22,7 @@ class Sources:
     allow_unsandboxed: bool = False
 
 
-def load_environment(name: str, sources: Sources = Sources()) -> Environment:  # noqa: B008
+def load_environment(name: str, sources: Sources = Sources()) -> Environment:
     """A built-in environment, or the suite in a Python file."""
     if name == "qa":
         from harnessdsl.environments.qa import QaEnvironment

@@ -1,0 +1,146 @@
+"""Which tasks train, which choose and which test. Nothing here depends on a seed or on the order of a file."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import TypeAlias
+
+from harnessdsl.errors import InputError
+from harnessdsl.runtime.vocabulary import Split, Task
+
+SHARES: dict[Split, int] = {"train": 3, "validation": 3, "test": 4}
+
+Cluster: TypeAlias = list[Task]
+"""Tasks that must stay in one split."""
+
+
+def assign_splits(tasks: Sequence[Task]) -> list[Task]:
+    """The same tasks, each with a split. Given splits stand, except that a missing one is taken out of train."""
+    clusters = _clusters(tasks)
+    parts: dict[Split, list[Cluster]] = {split: [] for split in SHARES}
+    free: list[Cluster] = []
+    for cluster in clusters:
+        given = _given_split(cluster)
+        (parts[given] if given else free).append(cluster)
+    only_test_given = parts["test"] and not (parts["train"] or parts["validation"])
+    _deal(free, parts, ["train", "validation"] if only_test_given else list(SHARES))
+    if missing := [split for split in SHARES if not parts[split]]:
+        spare, parts["train"] = parts["train"], []
+        _deal(spare, parts, ["train", *missing])
+    if empty := [split for split in SHARES if not parts[split]]:
+        raise _too_few(tasks, len(clusters), empty[0])
+    splits = {task.id: split for split, part in parts.items() for cluster in part for task in cluster}
+    return [replace(task, split=splits[task.id]) for task in tasks]
+
+
+def select(tasks: Sequence[Task], split: Split | None, limit: int | None) -> list[Task]:
+    """A split's tasks, in their order. A limit takes a sample, spread over groups, that a larger limit extends."""
+    if limit is not None and limit < 1:
+        raise InputError(f"a limit of {limit} leaves no tasks", "give a limit of 1 or more")
+    chosen = list(tasks) if split is None else _tasks_of(split, tasks)
+    if limit is None:
+        return chosen
+    taken: Counter[str] = Counter()
+    turns = []
+    for task in sorted(chosen, key=lambda task: stable_key("sample", task.id)):
+        group = stable_key("alone", task.id) if task.group is None else stable_key("group", task.group)
+        taken[group] += 1
+        turns.append((taken[group], group, task.id))
+    kept = {task_id for *_, task_id in sorted(turns)[:limit]}
+    return [task for task in chosen if task.id in kept]
+
+
+def stable_key(*parts: object) -> str:
+    """A sort key that shuffles in the same way on every machine."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()
+
+
+def question_key(task: Task) -> str:
+    """Equal for tasks that ask the same question."""
+    return " ".join(task.text.casefold().split())
+
+
+def _tasks_of(split: Split, tasks: Sequence[Task]) -> list[Task]:
+    if split not in SHARES:
+        raise InputError(f"`{split}` is not a split", "use train, validation or test")
+    given = [task for task in tasks if task.split == split]
+    if given and split != "train" and all(task.split for task in tasks):
+        # These never move, so a file of test tasks alone can still be run.
+        for cluster in _clusters(tasks):
+            _given_split(cluster)
+        return given
+    return [task for task in assign_splits(tasks) if task.split == split]
+
+
+def _links(task: Task) -> list[tuple[str, str]]:
+    return [("question", question_key(task)), *([] if task.group is None else [("group", task.group)])]
+
+
+def _clusters(tasks: Sequence[Task]) -> list[Cluster]:
+    """The connected components of "shares a group or a question"."""
+    unvisited = defaultdict(list)
+    for task in tasks:
+        for link in _links(task):
+            unvisited[link].append(task)
+    clusters = []
+    for task in tasks:
+        cluster: dict[str, Task] = {}
+        links = _links(task)
+        while links:
+            for member in unvisited.pop(links.pop(), []):
+                cluster[member.id] = member
+                links += _links(member)
+        if cluster:
+            clusters.append(list(cluster.values()))
+    return clusters
+
+
+def _given_split(cluster: Cluster) -> Split | None:
+    given = {task.split: task for task in cluster if task.split}
+    if len(given) < 2:
+        return next(iter(given), None)
+    first, second, *_ = given.values()
+    if first.group is not None and first.group == second.group:
+        shared = f"share the group `{first.group}`"
+    elif question_key(first) == question_key(second):
+        shared = "ask the same question"
+    else:
+        shared = "are linked by shared groups and questions"
+    raise InputError(
+        f"tasks `{first.id}` ({first.split}) and `{second.id}` ({second.split}) {shared}",
+        "put them in one split, or remove the `split` column to have splits chosen for you",
+    )
+
+
+def _deal(clusters: list[Cluster], parts: dict[Split, list[Cluster]], splits: Sequence[Split]) -> None:
+    """Largest first, give each cluster to the split that has the least of its share."""
+    sizes = {split: sum(map(len, parts[split])) for split in splits}
+    ordered = sorted(clusters, key=lambda cluster: (-len(cluster), stable_key(min(map(question_key, cluster)))))
+    for size, equals in groupby(ordered, key=len):
+        alike, targets = list(equals), []
+        for _ in alike:
+            targets.append(min(sizes, key=lambda split: sizes[split] / SHARES[split]))
+            sizes[targets[-1]] += size
+        # In runs rather than in turns, so that one new task moves few of the others.
+        for cluster, target in zip(alike, sorted(targets), strict=True):
+            parts[target].append(cluster)
+
+
+def _too_few(tasks: Sequence[Task], clusters: int, empty: Split) -> InputError:
+    if len(tasks) < len(SHARES):
+        return InputError(
+            f"too few tasks to split: train, validation and test need one each, and there are {len(tasks)} in all",
+            "add tasks; telling two harnesses apart takes a few dozen in each split",
+        )
+    if clusters < len(SHARES):
+        return InputError(
+            f"too few groups to split: the {len(tasks)} tasks form {clusters}, and train, validation and test need one"
+            " each (tasks with the same `group` or the same question stay together)",
+            "add tasks with other groups and questions, or remove the `group` column",
+        )
+    return InputError(
+        f"too few tasks to split: the given splits leave none for {empty}",
+        f"mark some tasks `{empty}`, or remove the `split` column to have splits chosen for you",
+    )
