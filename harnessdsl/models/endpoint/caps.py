@@ -27,7 +27,8 @@ class Caps:
             cap = guess if guess < refused else refused // 4
         if cap < SMALLEST_USEFUL:
             return False
-        self._lowered[_key(ask)] = cap
+        key = _key(ask)
+        self._lowered[key] = min(cap, self._lowered.get(key, cap))
         return True
 
 

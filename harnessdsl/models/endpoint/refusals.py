@@ -30,18 +30,24 @@ _BAD_KEY = r"api[_ ]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[_ 
 _NO_MODEL = r"model_not_found|model.{0,120}(not exist|not found)|(unknown|invalid|no such|valid) model|is pinned to"
 _UNWANTED = (
     r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|accepted)"
-    r"|extra[_ ](forbidden|inputs)|deprecated|too long|at most|maximum number|only|invalid (param|arg|['\"`])"
+    r"|extra[_ ](forbidden|inputs)|deprecated|too long|at most|maximum number|only|instead|invalid (param|arg)"
 )
-_PREFILL = r"prefill|continue_final_message|add_generation_prompt|(last|final) (message|role|turn)|must end with"
+_PREFILL = (
+    r"(assistant|message|response|support) prefill|prefill\w* (is )?(not|un|incompatible)|continue_final_message"
+    r"|add_generation_prompt|(last|final) (assistant )?(message|role|turn)|must end with"
+)
 _QUIRKS = {
-    Quirk.RESPONSES_FOR_TOOLS: r"tools?\b.*(/responses|responses api|reasoning)|reasoning.*\btools?\b",
+    Quirk.RESPONSES_FOR_TOOLS: r"^(?=.*\btools\b)(.*(/responses|responses api)|(?=.*not support).*reasoning.effort)",
     Quirk.RESPONSES: r"v1/responses|responses api",
     Quirk.NO_SYSTEM: r"(system|developer).{0,30}(not supported|unsupported|not enabled)|not support.{0,12}system",
     Quirk.MERGED_TURNS: r"alternate|(after|follow).{0,25}\btool|consecutive|successive|system message must be",
     Quirk.SHORT_CALL_IDS: r"tool.?call.?ids?\b.*(length|alphanumeric|too long|pattern)|tool_calls.{0,5}\.id\b",
     Quirk.PLAIN_SCHEMAS: r"schema|function_?declarations|\btools[\[. |]+\d|function[. |]+parameters",
 }
-_CONTEXT = r"(?:context length (?:is|of)|context limit: \d+ \+ \d+ >|`max_new_tokens` must be <=) (\d+)"
+_CONTEXT = (
+    r"(?:context length (?:is|of)|context limit: \d+ \+ \d+ >|`max_new_tokens` must be <=) (\d+)"
+    r"|max_model_len[a-z_=]*=(\d+)"
+)
 _PROMPT = (
     r"(\d+) (?:tokens )?(?:in the messages|in your prompt|from the input|of text input|`inputs` tokens)"
     r"|(?:has|contains) (\d+) input tokens|context limit: (\d+)"
@@ -126,7 +132,7 @@ class Refusal:
     def _unwanted(self, field: str) -> bool:
         """The complaint names the field, other than as a key in a copy of the request."""
         named = self._says(rf"(?<![\w-]){re.escape(field)}(?![\w-]|['\"]: [\d\[{{'\"])")
-        return self._status < 500 and bool(named and self._says(_UNWANTED))
+        return self._status < 500 and bool(named and (field in ("seed", "stop") or self._says(_UNWANTED)))
 
 
 def _switch_on(quirk: Quirk) -> Adaptation:

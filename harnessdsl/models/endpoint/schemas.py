@@ -57,9 +57,10 @@ def restore(value: Value, schema: Schema, root: Schema, depth: int = 0) -> Value
     if isinstance(value, list):
         return [restore(item, record(schema.get("items")), root, depth + 1) for item in value]
     if isinstance(value, dict):
+        fields: dict[str, Value] = value
         properties = record(schema.get("properties"))
         names = {safe_name(name): name for name in properties}
-        named = {names.get(key, key): item for key, item in value.items()}
+        named = {names.get(key, key): item for key, item in fields.items()}
         return {name: restore(item, properties.get(name, {}), root, depth + 1) for name, item in named.items()}
     return value
 

@@ -1,0 +1,146 @@
+import asyncio
+import json
+import logging
+import resource
+import subprocess
+import sys
+import threading
+import traceback
+from base64 import b64encode
+
+import pytest
+
+from harnessdsl.errors import HarnessError, InputError, RunError
+from harnessdsl.models.endpoint import EndpointModel
+from harnessdsl.runtime.interfaces import Sampling
+from tests.endpoint.support import WEATHER, ask, exchange, listing, run, settle
+from tests.fake_endpoint import Cut, FakeEndpoint, Response, completion, refusal
+
+KEY = "sk-test-0123456789abcdef"
+
+
+def test_openai_is_not_imported_before_starting():
+    code = "import sys, harnessdsl.models.endpoint as e; e.EndpointModel('m').details(); print('openai' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_no_key_and_no_url_is_refused_before_connecting(monkeypatch):
+    monkeypatch.delattr("harnessdsl.models.endpoint.connection.Connection")
+    model = EndpointModel("m")
+    with pytest.raises(InputError, match="OPENAI_API_KEY"):
+        run(model, model.start())
+
+
+def test_what_is_known_of_openai_without_contacting_it():
+    model = EndpointModel("m")
+    assert (model.name, model.abilities().prefill) == ("openai:m", False)
+    assert json.loads(model.render(ask(), Sampling()))["max_completion_tokens"] == 4096
+    with pytest.raises(RunError, match="prefill"):
+        model.render(ask(prefill="a"), Sampling())
+
+
+@pytest.mark.parametrize(
+    "url", ["host:1/v1", "ftp://h", "http://", "http://h:port", "http://[::1", "http://a b", "http://a..b"]
+)
+def test_a_malformed_url(url):
+    with pytest.raises(InputError, match="base URL") as caught:
+        EndpointModel("m", f"{url}?key={KEY}")
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"api_key": "a\nb"}, {"timeout": 0}, {"extra_body": {"max_tokens": None}}, {"extra_body": {"a": object()}}],
+)
+def test_a_bad_option(options):
+    with pytest.raises(InputError):
+        EndpointModel("m", **options)
+
+
+def test_the_environment_gives_the_url_and_key(monkeypatch):
+    with FakeEndpoint() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/chat/completions/?api-version=1")
+        monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
+        model = EndpointModel("m")
+        assert model.details()["base_url"] == server.url
+        run(model, settle(model, ask()))
+    assert server.paths == ["/v1/chat/completions?api-version=1"]
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_key_is_optional_and_a_placeholder_is_not_hidden_in_replies():
+    assert "authorization" not in exchange("ok")[1].headers[0]
+    assert exchange("none left", api_key="none")[0].text == "none left"
+
+
+@pytest.mark.parametrize("place", ["header", "password", "query"])
+@pytest.mark.parametrize(
+    "echo",
+    [
+        lambda text: refusal(401, text),
+        lambda text: refusal(500, "x" * 490 + text),
+        lambda text: Response(body=text.encode()),
+        lambda text: completion(text, model=text, message={"state": text}),
+    ],
+)
+def test_a_key_is_sent_and_never_shown(place, echo, caplog):
+    caplog.set_level(logging.DEBUG)
+    sent = b64encode(f"user:{KEY}".encode()).decode() if place == "password" else KEY
+    with FakeEndpoint(lambda body: echo(f"{KEY} {server.paths[0]} {server.headers[0].get('authorization')}")) as server:
+        urls = {"password": server.url.replace("//", f"//user:{KEY}@"), "query": f"{server.url}?key={KEY}"}
+        model = EndpointModel("m", urls.get(place, server.url), api_key=KEY if place == "header" else None)
+        try:
+            outcome = repr(run(model, settle(model, ask())))
+        except HarnessError:
+            outcome = traceback.format_exc()
+    assert sent in f"{server.paths} {server.headers}"
+    shown = f"{outcome} {caplog.text} {model.details()} {model.render(ask(KEY), Sampling())}"
+    assert KEY[:9] not in shown and sent not in shown
+
+
+@pytest.mark.parametrize(
+    ("models", "given", "prefill", "top_k"),
+    [
+        (listing("vllm"), None, True, -1),
+        (listing("sglang"), None, True, -1),
+        (listing("llamacpp"), False, False, 0),
+        (listing(["odd"]), None, None, None),
+        (refusal(403, "this key may not list models"), True, True, None),
+        (Response(body=b"<html>"), None, None, None),
+        (Cut(), None, None, None),
+    ],
+)
+def test_starting_recognises_the_server_without_a_completion(models, given, prefill, top_k):
+    with FakeEndpoint(models=models) as server:
+        model = EndpointModel("m", server.url, prefill=given)
+        assert run(model, model.start()).prefill is prefill
+    assert not server.requests
+    assert json.loads(model.render(ask(), Sampling())).get("top_k") == top_k
+
+
+def test_render_is_what_is_sent_on_one_loop_after_another():
+    request = ask(tools=(WEATHER,), prefill="a", stop=("b",))
+    with FakeEndpoint(models=listing("vllm")) as server:
+        model = EndpointModel("m", server.url)
+        for _ in range(2):
+            run(model, settle(model, request))
+    assert server.requests == [json.loads(model.render(request, Sampling(0.5, 7)))] * 2
+
+
+def test_over_a_thousand_requests_are_in_flight_at_once():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < hard < 4096:
+        pytest.skip("too few open files are allowed")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    together = threading.Barrier(1010, timeout=120)
+
+    def handler(body):
+        together.wait()
+        return body["messages"][0]["content"]
+
+    async def main(model):
+        return await asyncio.gather(*(settle(model, ask(str(number))) for number in range(1010)))
+
+    with FakeEndpoint(handler) as server:
+        model = EndpointModel("m", server.url)
+        assert [reply.text for reply in run(model, main(model))] == [str(number) for number in range(1010)]
