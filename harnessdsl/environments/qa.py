@@ -14,6 +14,8 @@ from harnessdsl.runtime.interfaces import AskModel, Environment, World
 from harnessdsl.runtime.vocabulary import Event, Grade, Task, Value
 from harnessdsl.signature import Signature
 
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
 
 class QaEnvironment(Environment):
     name = "qa"
@@ -62,7 +64,7 @@ class QaWorld(World):
 
 
 def matches(answer: Value, reference: Value) -> bool:
-    """Equal but for case, spacing and a final full stop. Text is read as JSON only to meet a value that is not text."""
+    """Equal but for case, spacing, curly quotes and a final full stop. Text meets any other value as JSON."""
     if _normal(answer) == _normal(reference):
         return True
     if isinstance(answer, str) == isinstance(reference, str):
@@ -83,7 +85,7 @@ def _same_data(left: Value, right: Value) -> bool:
 
 def _normal(value: Value) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    text = " ".join(unicodedata.normalize("NFC", text.casefold()).translate(_STRAIGHT_QUOTES).split())
     return text.removesuffix(".").rstrip() or text
 
 

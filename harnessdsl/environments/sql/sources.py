@@ -9,6 +9,7 @@ from harnessdsl.environments.catalog import Sources
 from harnessdsl.environments.splits import SHARES, question_key
 from harnessdsl.environments.sql.database import Database, is_sqlite
 from harnessdsl.environments.task_files import read_tasks
+from harnessdsl.environments.task_files.rows import column_name
 from harnessdsl.errors import InputError
 from harnessdsl.runtime.vocabulary import Task
 
@@ -40,13 +41,15 @@ def read_problems(path: Path, sources: Sources) -> list[Problem]:
 def _read_file(path: Path, columns: Mapping[str, str]) -> list[Task]:
     if is_sqlite(path):
         raise InputError(f"{path} is a database", "pass it as --database, and a file of questions as --tasks")
-    tasks = read_tasks(path, columns, answer_names=("answer", "query", "sql"))
+    tasks = read_tasks(path, columns, answer_names=("query", "sql", "answer"))
     for task in tasks:
         if not isinstance(task.reference, str):
             raise InputError(
                 f"{path}: the answer of task `{task.id}` is not the text of a query",
                 "map `answer` to the column that holds the SQL",
             )
+    if column_name(columns.get("group", "")) in ("db_id", "database"):
+        tasks = [replace(task, fields={**task.fields, "db_id": task.group}) for task in tasks]
     return [
         replace(task, fields={name: value for name, value in task.fields.items() if name not in _SPIDER_TOKENS})
         for task in tasks

@@ -17,6 +17,7 @@ from harnessdsl.errors import InputError
 from harnessdsl.limits import MAX_VALUE_CHARS
 from harnessdsl.runtime.vocabulary import Message, Split, Task, Value
 
+MAX_COLUMNS = 1000
 ROLES = ("id", "question", "answer", "split", "group", "messages")
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -35,9 +36,11 @@ def read_tasks(
     names = _role_names(columns)
     rows = _read_rows(path, names["question"], [*names.values(), *answer_names])
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
+    if len(present) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns", "keep each task in a row of its own")
     if "answer" not in columns:
         unused = [name for name in answer_names if name in present and name != names["question"]]
-        names["answer"] = unused[0] if unused else answer_names[0]
+        names["answer"] = unused[0] if unused else names["answer"]
     for role in dict.fromkeys(["question", *(["answer"] if need_answer else []), *columns]):
         if names[role] not in present:
             raise InputError(

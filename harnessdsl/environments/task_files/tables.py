@@ -29,7 +29,7 @@ def read_table(text: str, path: Path, wanted: Sequence[str]) -> list[Row]:
     lines = [f"{line}\n" for line in text.split("\n")]
     header = _find_header(lines, path, wanted)
     names = column_names(header.cells, Place(path, header.index + 1))
-    rows = []
+    rows: list[Row] = []
     for place, cells in _split(lines, header, path)[1:]:
         if any(cells) and not _is_decoration(cells, header, first=not rows):
             rows.append(Row(place, _named_cells(cells, names, header, place)))
@@ -55,10 +55,10 @@ def _find_header(lines: list[str], path: Path, wanted: Sequence[str]) -> _Header
 def _split(lines: list[str], header: _Header, path: Path) -> list[tuple[Place, list[str]]]:
     place = Place(path, header.index + 1)
 
-    def rows(*, quoted: bool) -> Iterator[tuple[Place, list[str]]]:
+    def rows(lines: list[str], *, quoted: bool) -> Iterator[tuple[Place, list[str]]]:
         nonlocal place
         reader = csv.reader(
-            (line.rstrip(" \n") + "\n" if line.rstrip(" \n").endswith('"') else line for line in lines[header.index :]),
+            lines[header.index :],
             delimiter=header.separator,
             quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
@@ -70,10 +70,12 @@ def _split(lines: list[str], header: _Header, path: Path) -> list[tuple[Place, l
             place = Place(path, header.index + reader.line_num + 1)
 
     with suppress(csv.Error):
-        return list(rows(quoted=True))
+        return list(rows(lines, quoted=True))
+    with suppress(csv.Error):  # The csv module refuses spaces after a line's last quote.
+        return list(rows([line.rstrip(" \n") + "\n" for line in lines], quoted=True))
     # Many programs write TSV with no quoting at all, so that a quote is an ordinary character.
     if header.separator == "\t" and not any('""' in line for line in lines):
-        return list(rows(quoted=False))
+        return list(rows(lines, quoted=False))
     raise place.error("a quoted cell in this row is not closed properly", _QUOTING)
 
 

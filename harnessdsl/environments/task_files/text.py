@@ -40,6 +40,14 @@ def read_text(path: Path) -> str:
     text = text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         raise _place(path, text[: text.index("\0")]).error("this is not a text file: it holds a zero byte", _SAVE_AS)
+    return _unfenced(text)
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence of a file pasted from a chat. Lines keep their numbers."""
+    fence = re.match(r"(\s*)```\w* *(?=\n)", text)
+    if fence and text.rstrip().endswith("\n```"):
+        return fence[1] + text[fence.end() :].rstrip().removesuffix("```")
     return text
 
 
