@@ -144,3 +144,12 @@ def test_over_a_thousand_requests_are_in_flight_at_once():
     with FakeEndpoint(handler) as server:
         model = EndpointModel("m", server.url)
         assert [reply.text for reply in run(model, main(model))] == [str(number) for number in range(1010)]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_model_that_was_left_open_works_on_the_next_loop():
+    with FakeEndpoint() as server:
+        model = EndpointModel("m", server.url)
+        asyncio.run(model.start())
+        assert asyncio.run(settle(model, ask())).text == "ok"
+        asyncio.run(model.close())

@@ -94,7 +94,7 @@ class EndpointModel(Model):
 
     async def close(self) -> None:
         opening, self._opening = self._opening, None
-        if opening is not None:
+        if opening is not None and opening.get_loop() is asyncio.get_running_loop():
             opening.cancel()
             (connection,) = await asyncio.gather(opening, return_exceptions=True)
             if not isinstance(connection, BaseException):
@@ -119,10 +119,12 @@ class EndpointModel(Model):
         """Calls that arrive together share one opening."""
         if self._opening is None or self._opening.get_loop() is not asyncio.get_running_loop():
             self._opening = asyncio.create_task(self._open())
+        opening = self._opening
         try:
-            return await asyncio.shield(self._opening)
+            return await asyncio.shield(opening)
         except Exception:
-            self._opening = None
+            if self._opening is opening:
+                self._opening = None
             raise
 
     async def _open(self) -> "Connection":
