@@ -42,3 +42,10 @@ class Signature:
     functions: Mapping[str, range] | None = None
     """Each registered function, with the numbers of arguments that it takes."""
     has_user: bool = False
+
+
+def answer_tool(name: str) -> Tool:
+    """The tool that `answer tool NAME` adds where the environment has none of that name."""
+    properties = {"answer": {"description": "The final answer."}}
+    parameters = {"type": "object", "properties": properties, "required": ["answer"], "additionalProperties": False}
+    return Tool(name, "Give the final answer.", parameters)

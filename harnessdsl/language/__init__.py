@@ -1,0 +1,1 @@
+"""The harness language: its tree, parser, checker and formatter."""
