@@ -1,0 +1,1 @@
+"""What a compiled executor stands on, and the driver that serves its requests."""

@@ -94,6 +94,10 @@ class Reply:
     token_ids: tuple[int, ...] = ()
     """The ids as they were sampled, with the end token or the stop text; empty where the model does not give them."""
     logprobs: tuple[float, ...] = ()
+    id: str = field(default="", compare=False)
+    """The call's key in the run store, where there is one."""
+    seconds: float = field(default=0.0, compare=False)
+    """How long the call took when it was made."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +185,7 @@ class Event:
     """One thing that an executor yielded, and what it was sent back."""
 
     request: Request | Note
-    response: Reply | Result | Value = None
+    response: Any = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,50 @@
+"""A call's arguments: whether they fit the tool, and their plain text."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from harnessdsl.errors import InputError
+from harnessdsl.runtime.values import as_text
+from harnessdsl.runtime.vocabulary import Value
+from harnessdsl.signature import Tool
+
+_LONGEST_REASON = 200
+
+
+def misfit(tool: Tool, args: Mapping[str, Value]) -> str | None:
+    """Why `args` do not fit the tool's schema, if they do not."""
+    from jsonschema.exceptions import UnknownType, best_match
+    from referencing.exceptions import Unresolvable
+
+    try:
+        error = best_match(_validator(json.dumps(tool.parameters)).iter_errors(args))
+    except (Unresolvable, UnknownType) as fault:
+        raise InputError(f"the schema of the tool `{tool.name}` is broken: {fault}", "mend the tool") from None
+    if error is None:
+        return None
+    reason = f"{'.'.join(map(str, error.absolute_path))}: {error.message}".removeprefix(": ")
+    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:100]}…{reason[-99:]}"
+
+
+@lru_cache(maxsize=1024)
+def _validator(source: str) -> Any:
+    from jsonschema.validators import Draft202012Validator, validator_for
+    from referencing import Registry
+
+    schema = json.loads(source)
+    return validator_for(schema, Draft202012Validator)(schema, registry=Registry())  # An empty registry never fetches.
+
+
+def plain_text(args: Mapping[str, Value]) -> str:
+    """Every value in the arguments, unescaped, one a line."""
+    return "\n".join(_leaves(dict(args)))
+
+
+def _leaves(value: Value) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield as_text(value)

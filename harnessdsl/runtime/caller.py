@@ -1,0 +1,71 @@
+"""Seeds and retries model calls."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from random import Random
+from typing import NamedTuple
+
+from harnessdsl.errors import Outage
+from harnessdsl.runtime.interfaces import Model, Sampling
+from harnessdsl.runtime.vocabulary import Ask, Reply
+
+
+class Place(NamedTuple):
+    """Where a call stands in a run. The harness is no part of it, so a parent and a child meet the same luck."""
+
+    task: str
+    sample: int
+    position: int
+    speaker: str = "policy"
+
+
+@dataclass(frozen=True)
+class Patience:
+    attempts: int = 20
+    backoffs: int = 6
+    """Retries with a doubling wait, for faults that name no time to come back."""
+    seconds: float = 120.0
+    first_wait: float = 0.25
+
+
+class Caller:
+    def __init__(self, model: Model, temperature: float = 0.0, seed: int = 0, patience: Patience | None = None) -> None:
+        self.model = model
+        self.temperature = temperature
+        self.seed = seed
+        self.update = 0
+        """The training update that the model's weights come from."""
+        self.patience = patience or Patience()
+        self._not_before: dict[Place, float] = {}
+
+    def sampling(self, place: Place) -> Sampling:
+        digest = sha256(json.dumps([self.seed, self.update, *place]).encode()).digest()
+        return Sampling(self.temperature, int.from_bytes(digest[:4]) >> 1)
+
+    async def call(self, ask: Ask, place: Place) -> Reply:
+        """The reply, after as many attempts as it takes. Raises Outage once patience runs out."""
+        sampling, patience = self.sampling(place), self.patience
+        if (wait := self._not_before.get(place, 0) - time.monotonic()) > patience.seconds:
+            raise Outage(f"the endpoint asked to be left alone for another {wait:.0f} seconds", wait)
+        waited, backoffs, attempts = 0.0, 0, 0
+        while True:
+            if wait > 0:
+                await asyncio.sleep(wait)
+            try:
+                return await self.attempt(ask, sampling)
+            except Outage as outage:
+                attempts, backoffs = attempts + 1, backoffs + (outage.retry_after is None)
+                backoff = patience.first_wait * 2 ** (backoffs - 1) * Random(sampling.seed + attempts).uniform(0.5, 1)
+                wait = backoff if outage.retry_after is None else outage.retry_after
+                waited += wait
+                if backoffs > patience.backoffs or attempts >= patience.attempts or waited > patience.seconds:
+                    self._not_before[place] = time.monotonic() + (outage.retry_after or 0)
+                    raise
+
+    async def attempt(self, ask: Ask, sampling: Sampling) -> Reply:
+        started = time.monotonic()
+        reply = await self.model.complete(ask, sampling)
+        return replace(reply, seconds=time.monotonic() - started)

@@ -1,0 +1,42 @@
+"""The record of one episode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harnessdsl.runtime.vocabulary import Ask, Ending, Event, Grade, Note, Reply, Result, RunTool, Value
+
+
+@dataclass(frozen=True)
+class Episode:
+    task_id: str
+    sample: int
+    ending: Ending
+    answer: Value = None
+    grade: Grade | None = None
+    """None if the episode is unscored, or was not to be graded."""
+    events: Sequence[Event] = ()
+    error: str = ""
+    """Why it is unscored."""
+    seconds: float = 0.0
+
+    @property
+    def scored(self) -> bool:
+        return self.grade is not None
+
+    @property
+    def success(self) -> bool:
+        return self.grade is not None and self.grade.success
+
+    @property
+    def exchanges(self) -> list[tuple[Ask, Reply]]:
+        """Every model call, those of simulated users and judges included."""
+        return [(event.request, event.response) for event in self.events if isinstance(event.request, Ask)]
+
+    @property
+    def tool_calls(self) -> list[tuple[RunTool, Result]]:
+        return [(event.request, event.response) for event in self.events if isinstance(event.request, RunTool)]
+
+    def notes(self, kind: str) -> list[Note]:
+        return [
+            event.request for event in self.events if isinstance(event.request, Note) and event.request.kind == kind
+        ]

@@ -1,0 +1,173 @@
+"""The tools as the model sees them: their names, their manual, and how its replies are read."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Literal
+
+from harnessdsl.limits import MAX_CALLS_IN_REPLY
+from harnessdsl.runtime import wording
+from harnessdsl.runtime.arguments import misfit
+from harnessdsl.runtime.protocols import PROTOCOLS
+from harnessdsl.runtime.protocols.base import Offer, Unreadable, Written, dumps, listing, read_arguments, typed
+from harnessdsl.runtime.vocabulary import Message, ToolCall, Value
+from harnessdsl.signature import Tool, answer_tool
+
+_REASONING = re.compile(r'<think>|```|<call\s|\{\s*"')
+
+
+@dataclass(frozen=True)
+class ToolStyle:
+    """The literal part of a `tools` block."""
+
+    protocol: Literal["native", "json", "xml", "fenced"] = "native"
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    fences: Mapping[str, str] = field(default_factory=dict)
+    hidden: Sequence[str] = ()
+    answer: Literal["text", "prefix", "tool", "none"] = "text"
+    marker: str = ""
+    """The answer's prefix, or the name of its tool."""
+    stop: Sequence[str] = ()
+    reply_tokens: int | None = None
+    effort: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call under the environment's name for the tool."""
+
+    name: str
+    args: Mapping[str, Value]
+    id: str = ""
+    opaque: Value = None
+
+
+class Toolbox:
+    def __init__(
+        self,
+        style: ToolStyle,
+        tools: Sequence[Tool],
+        descriptions: Mapping[str, str],
+        decoys: Mapping[str, str],
+        native: bool,
+    ) -> None:
+        self.style = style
+        self.real = {tool.name for tool in tools}
+        self.answer_tool = style.marker if style.answer == "tool" else None
+        added = [answer_tool(style.marker)] if self.answer_tool and self.answer_tool not in self.real else []
+        self.offers: dict[str, Offer] = {}
+        for tool in [*tools, *added, *(Tool(name, description) for name, description in decoys.items())]:
+            alias, description = style.aliases.get(tool.name, tool.name), descriptions.get(tool.name, tool.description)
+            self.offers[tool.name] = Offer(
+                replace(tool, name=alias, description=description), style.fences.get(tool.name)
+            )
+        self._names = {offer.tool.name: name for name, offer in self.offers.items() if name not in style.hidden}
+        self._shown = {alias: self.offers[name] for alias, name in self._names.items()}
+        self.falls_back = style.protocol == "native" and not native and bool(self.offers)
+        self._protocol = PROTOCOLS.get("json" if self.falls_back else style.protocol)
+        self.in_text = self._protocol is not None
+        self.sent = () if self.in_text else tuple(offer.tool for offer in self._shown.values())
+        self._ids: set[str] = set()
+        self._fresh_ids = (f"call{number:05}" for number in count(1))  # Some servers insist on nine letters and digits.
+
+    def alias(self, name: str) -> str:
+        return self.offers[name].tool.name
+
+    def manual(self) -> str:
+        offers = list(self._shown.values())
+        tools = "" if not offers else self._protocol.manual(offers) if self._protocol else listing(offers)
+        return f"{tools}\n{self._how_to_answer()}".strip("\n") if tools or self.style.answer != "text" else ""
+
+    def _how_to_answer(self) -> str:
+        marker = self.alias(self.answer_tool) if self.answer_tool else self.style.marker.strip()
+        return wording.HOW_TO_ANSWER[self.style.answer].format(marker=marker)
+
+    # Reading
+
+    def read_calls(self, text: str, native: Sequence[ToolCall]) -> list[Call]:
+        """A reply's calls. Raises Unreadable unless every one of them can run."""
+        if self._protocol:
+            written = self._protocol.read(text, self._shown) if self._shown else []
+            native = [ToolCall("", "", "")] * len(written)
+        else:
+            written = [Written(call.name, read_arguments(call.name or "the call", call.arguments)) for call in native]
+        if len(written) > MAX_CALLS_IN_REPLY:
+            raise Unreadable(f"it has more than {MAX_CALLS_IN_REPLY} calls")
+        for call in written:
+            if call.name not in self._shown:
+                problem = f"there is no tool named {call.name[:100]}" if call.name else "the call has no name"
+                raise Unreadable(f"{problem} (the tools are: {', '.join(self._shown) or 'none'})")
+            if reason := misfit(self._shown[call.name].tool, call.args):
+                raise Unreadable(f"bad arguments for {call.name}: {reason}")
+        return [self.call(self._names[w.name], w.args, n.id, n.opaque) for w, n in zip(written, native, strict=True)]
+
+    def read_answer(self, text: str) -> str | None:
+        """The answer in a reply that has no calls."""
+        if self.style.answer == "prefix" and self.style.marker in text:
+            return text.rpartition(self.style.marker)[2].strip() or None
+        return text.strip() or None if self.style.answer == "text" else None
+
+    def no_answer(self) -> Unreadable:
+        how = "" if self.style.answer == "text" else self._how_to_answer().rstrip(".")
+        return Unreadable(f"it has neither a call nor an answer. {how}".rstrip(". "))
+
+    def answer_in(self, call: Call) -> Value:
+        """What a call to the answer tool gives: its one argument, or a record of several."""
+        parameters = self.offers[call.name].tool.properties
+        return call.args.get(next(iter(parameters))) if len(parameters) == 1 else dict(call.args)
+
+    # Writing
+
+    def call(self, name: str, args: Mapping[str, Value], wanted_id: str = "", opaque: Value = None) -> Call:
+        """A call whose id no other in this conversation has."""
+        while not wanted_id or wanted_id in self._ids:
+            wanted_id = next(self._fresh_ids)
+        self._ids.add(wanted_id)
+        return Call(name, args, wanted_id, opaque)
+
+    def reply_message(self, text: str, calls: Sequence[Call], opaque: Value = None) -> Message:
+        native = (
+            () if self.in_text else tuple(ToolCall(c.id, self.alias(c.name), dumps(c.args), c.opaque) for c in calls)
+        )
+        return Message("assistant", text if text.strip() or native else wording.EMPTY_REPLY, native, opaque=opaque)
+
+    def call_message(self, call: Call) -> Message:
+        """A call that the harness makes, as if the model had written it."""
+        return self.reply_message(
+            self._protocol.write(self.offers[call.name], call.args) if self._protocol else "", [call]
+        )
+
+    def result_message(self, call: Call, text: str) -> Message:
+        text = text or wording.EMPTY_RESULT
+        return Message("user", text) if self.in_text else Message("tool", text, call_id=call.id)
+
+    def shown_call(self, call: Call, result: str | None) -> list[Message]:
+        """A call in an example. Under `native` it must have a result."""
+        results = [] if result is None and self.in_text else [self.result_message(call, result or "")]
+        return [self.call_message(call), *results]
+
+    def shown_answer(self, answer: str) -> list[Message]:
+        if not self.answer_tool:
+            prefix = self.style.marker
+            return [self.reply_message(f"{prefix} {answer}" if prefix[-1:].strip() else prefix + answer, [])]
+        tool = self.offers[self.answer_tool].tool
+        args = {name: typed(tool, name, answer) for name in list(tool.properties)[:1]}
+        if len(tool.properties) > 1:
+            try:
+                args = read_arguments(tool.name, answer)
+            except Unreadable:
+                args = {tool.main_parameter: answer} if tool.main_parameter else args
+        return self.shown_call(self.call(self.answer_tool, args), None if self.in_text else wording.ANSWER_RESULT)
+
+
+def without_reasoning(text: str) -> str:
+    """A reply less its reasoning: `<think>` blocks before any call, or all before a lone `</think>` line."""
+    kept, position = [], 0
+    while (mark := _REASONING.search(text, position)) and mark[0] == "<think>":
+        kept.append(text[position : mark.start()])
+        end = text.find("</think>", mark.end())
+        position = len(text) if end < 0 else end + len("</think>")
+    if not kept and "<think>" not in text and (lone := re.search(r"^</think>[ \t]*$", text, re.MULTILINE)):
+        position = lone.end()  # The chat template opened the block.
+    return "".join([*kept, text[position:]])
