@@ -1,0 +1,44 @@
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from harnessdsl.environments.catalog import Sources, load_environment
+from tests.suites.support import call, play
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def load(index):
+        (tmp_path / "env.py").write_text(blocks("suites.md", "python")[index])
+        return load_environment(str(tmp_path / "env.py"))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("index", "tool", "args", "text"),
+    [(0, "weather", {"city": "Oslo"}, "rain"), (1, "refund", {"amount": 40}, "Refunded.")],
+)
+def test_the_graded_examples(example, index, tool, args, text):
+    environment = example(index)
+    steps = ("grade", None, ()), ("call", tool, args), ("grade", "Yes", ())
+    before, result, after = play(environment, *steps, task=environment.tasks()[0])
+    assert (before.success, result.text, after.success) == (False, text, True)
+
+
+def test_the_live_example(example):
+    assert call(example(2).with_stand_ins(), "send_mail", to="me", body="").text == "Sent to me."
+
+
+def test_the_shell_tasks(tmp_path):
+    (tmp_path / "tasks.jsonl").write_text(blocks("shell.md", "json")[0])
+    first, second = load_environment("shell", Sources(tmp_path / "tasks.jsonl")).tasks()
+    assert (first.reference["files"], second.reference["answer"]) == ({"names.txt": "b\na\n"}, "12")
