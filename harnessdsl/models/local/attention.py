@@ -75,7 +75,8 @@ class PackedNetwork:
 
     def logits(self, spans: Sequence[Span]) -> Tensor:
         """Fill the spans' slots, and give the logits after each span's last token."""
-        tokens, positions, writes, ends = [], [], [], []
+        tokens, writes, ends = [], [], []
+        positions: list[int] = []
         for span in spans:
             start = len(span.path) - len(span.tokens)
             tokens += span.tokens
@@ -109,7 +110,8 @@ class PackedNetwork:
                     queries[:, :, group.queries], keys, values, group.mask, scale=scale
                 )
             )
-        return torch.cat(outputs, dim=2).unflatten(2, (-1, self._repeats)).transpose(1, 2).flatten(2, 3).contiguous()
+        output: Tensor = torch.cat(outputs, dim=2).unflatten(2, (-1, self._repeats))
+        return output.transpose(1, 2).flatten(2, 3).contiguous()
 
     def _grouped(self, spans: Sequence[Span]) -> Iterator[Group]:
         members: list[Span] = []

@@ -1,6 +1,7 @@
 """A model's chat template: what it can do, found by trying it, and the prompt that it makes of a request."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,8 @@ class Chat:
         self.codec = Codec(tokenizer.backend_tokenizer)
         self.end_token: int | None = tokenizer.eos_token_id
         self._tokenizer, self._name = tokenizer, name
+        if QUESTION.text not in self._apply([QUESTION], ()):
+            raise InputError(f"the chat template of {name} drops plain text messages", "use a text-only model")
 
     def prompt(self, ask: Ask) -> str:
         """The text to continue, with everything from the request guarded."""
@@ -45,13 +48,13 @@ class Chat:
             return None
         before, after = before.partition(QUESTION.text)[2], after.partition(QUESTION.text)[2]
         shared = next((i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), len(before))
-        # Where the prompt opens a thought, its `<` is shared with that of the call's tag.
-        written = after[shared - before[:shared].endswith("<") :]
+        # Where the prompt ends with `<think>`, they part in the middle of a tag.
+        written = after[len(re.sub(r"<[^<>]*\Z", "", after[:shared])) :]
         return next((read for read in READERS if read(written)[1][:1] == [(call.name, call.arguments)]), None)
 
     @cached_property
     def thinks(self) -> bool:
-        return "<think>" in str(self._tokenizer.chat_template) or "</think>" in str(self._tokenizer.chat_template)
+        return "think>" in str(self._tokenizer.chat_template)
 
     @cached_property
     def _takes_system(self) -> bool:

@@ -16,7 +16,7 @@ class Reading:
         self._chat, self._ask, self._end_tokens = chat, ask, end_tokens
         self._stops = [stop for stop in ask.stop if stop]
         self._decode = chat.codec.continuing(self.prompt) if ask.prefill else chat.codec.decode
-        self._in_thought = text.rstrip().endswith("<think>")
+        self._in_thought = chat.codec.unguard(text).removesuffix(ask.prefill).rstrip().endswith("<think>")
 
     def stops(self, tokens: Sequence[int]) -> bool:
         if tokens[-1] in self._end_tokens:
@@ -52,9 +52,9 @@ class Reading:
             return text, ()
         prefill = self._ask.prefill
         whole = prefill + text
-        thought = whole[: whole.find("</think>") + len("</think>")] if "</think>" in whole else ""
-        if "<tool_call>" in thought and "<think>" not in thought.partition("<tool_call>")[0]:
-            thought = ""  # The tag is part of a call's arguments.
+        thought = ""
+        if (self._in_thought and prefill) or whole.lstrip().startswith("<think>"):
+            thought = "".join(whole.partition("</think>")[:2])
         rest, calls = self._chat.read_calls(whole[len(thought) :])
         if not calls:
             return text, ()
