@@ -1,1 +1,75 @@
-"""Write an LLM agent's harness in a small language, compile it to Python, and evolve it."""
+"""Write an LLM agent's harness in a small language, compile it to Python, test it and evolve it.
+
+The names here and in `harnessdsl.executor` are the public API. Each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harnessdsl.api.evolve import evolve, evolve_async
+    from harnessdsl.api.language import CheckResult, check, compile_file, format_file
+    from harnessdsl.api.results import EvolveResult, RunResult
+    from harnessdsl.api.run import run, run_async
+    from harnessdsl.api.show import show
+    from harnessdsl.environments import graders
+    from harnessdsl.environments.suite import Suite
+    from harnessdsl.errors import HarnessError, InputError, RunError
+    from harnessdsl.language.diagnostics import CheckError, Diagnostic
+    from harnessdsl.models.scripted import ScriptedModel
+    from harnessdsl.runtime.vocabulary import Ask, Grade, Message, Reply, Result, Task
+
+_HOMES = {
+    "api.evolve": "evolve evolve_async",
+    "api.language": "CheckResult check compile_file format_file",
+    "api.results": "EvolveResult RunResult",
+    "api.run": "run run_async",
+    "api.show": "show",
+    "environments.suite": "Suite",
+    "errors": "HarnessError InputError RunError",
+    "language.diagnostics": "CheckError Diagnostic",
+    "models.scripted": "ScriptedModel",
+    "runtime.vocabulary": "Ask Grade Message Reply Result Task",
+}
+
+__all__ = [
+    "Ask",
+    "CheckError",
+    "CheckResult",
+    "Diagnostic",
+    "EvolveResult",
+    "Grade",
+    "HarnessError",
+    "InputError",
+    "Message",
+    "Reply",
+    "Result",
+    "RunError",
+    "RunResult",
+    "ScriptedModel",
+    "Suite",
+    "Task",
+    "check",
+    "compile_file",
+    "evolve",
+    "evolve_async",
+    "format_file",
+    "graders",
+    "run",
+    "run_async",
+    "show",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "graders":
+            return import_module("harnessdsl.environments.graders")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"harnessdsl.{home}"), name)
+        raise AttributeError(f"module 'harnessdsl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

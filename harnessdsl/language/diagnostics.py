@@ -55,10 +55,13 @@ class CheckError(InputError):
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         self.diagnostics = in_order(diagnostics)
-        shown = [str(diagnostic) for diagnostic in self.diagnostics[:_MOST_SHOWN]]
-        if more := len(self.diagnostics) - len(shown):
-            shown.append(f"… and {more} more")
-        super().__init__("\n\n".join(shown))
+        super().__init__(listing(self.diagnostics))
+
+
+def listing(diagnostics: Sequence[Diagnostic]) -> str:
+    shown = [str(diagnostic) for diagnostic in diagnostics[:_MOST_SHOWN]]
+    more = len(diagnostics) - len(shown)
+    return "\n\n".join([*shown, f"… and {more} more"] if more else shown)
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

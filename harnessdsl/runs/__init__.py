@@ -1,0 +1,1 @@
+"""Runs: their store, their budgets, their episodes and their statistics."""

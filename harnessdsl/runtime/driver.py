@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harnessdsl.errors import InputError, Outage, RunError
@@ -45,12 +45,24 @@ class Driver:
 
     def __post_init__(self) -> None:
         self.signature = self.environment.signature()
+        self.live_tools = {tool.name for tool in self.signature.tools or () if tool.live}
 
-    async def play(self, harness: type[Executor], task: Task, sample: int = 0, *, graded: bool = True) -> Episode:
-        """One episode. An outage or a crash in the environment leaves it unscored; a broken set-up raises."""
+    async def play(
+        self,
+        harness: type[Executor],
+        task: Task,
+        sample: int = 0,
+        *,
+        graded: bool = True,
+        before_live: Callable[[], None] = lambda: None,
+    ) -> Episode:
+        """One episode. An outage or a crash in the environment leaves it unscored; a broken set-up raises.
+
+        `before_live` is called just before each call to a live tool.
+        """
         tools, has_user = self.signature.tools or (), self.signature.has_user
         executor = harness(task, tools, native_tools=self.native_tools, has_user=has_user)
-        play, started = _Play(self, executor, task, sample), time.monotonic()
+        play, started = _Play(self, executor, task, sample, before_live), time.monotonic()
         grade, error = None, ""
         try:
             async with self.environment.open(task, play.ask_aside) as world:
@@ -66,12 +78,16 @@ class Driver:
         return Episode(task.id, sample, ending, executor.answer, grade, play.events, error, time.monotonic() - started)
 
 
+@dataclass
 class _Play:
-    def __init__(self, driver: Driver, executor: Executor, task: Task, sample: int) -> None:
-        self.driver, self.executor, self.task, self.sample = driver, executor, task, sample
-        self.events: list[Event] = []
-        self.positions: Counter[str] = Counter()
-        self.deadline: asyncio.Timeout | None = None
+    driver: Driver
+    executor: Executor
+    task: Task
+    sample: int
+    before_live: Callable[[], None]
+    events: list[Event] = field(default_factory=list)
+    positions: Counter[str] = field(default_factory=Counter)
+    deadline: asyncio.Timeout | None = None
 
     async def until_submitted(self, world: World) -> Submit:
         steps = self.executor.run()
@@ -98,6 +114,8 @@ class _Play:
             case Ask():
                 return await self.ask(request, "policy")
             case RunTool():
+                if request.name in self.driver.live_tools:
+                    self.before_live()
                 return await world.call(request.name, deepcopy(dict(request.args)))
             case RunFunction():
                 return await world.function(request.name, deepcopy(request.args))

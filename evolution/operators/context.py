@@ -1,0 +1,38 @@
+"""Mutations of the `context` block."""
+
+from random import Random
+
+from harnessdsl.evolution import edits
+from harnessdsl.evolution.diagnosis import Cause
+from harnessdsl.evolution.evidence import Evidence
+from harnessdsl.evolution.operators.base import operator
+from harnessdsl.language import ast
+
+
+@operator("context", Cause.OVERFLOW, Cause.REPEATED, weight=2)
+def shorten_history(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    """Drops, elides or summarizes the turns before the last few."""
+    turns = max(len(episode.exchanges) for episode in evidence.episodes) // 2
+    keep = f"keep last {turns}"
+    summarize = 'summarize "Summarize what has been tried and found so far, briefly."'
+    ways = [keep, f'elide "(an older result)" after {turns}', f"{keep} {summarize}"]
+    return edits.add_source(block, rng.choice(ways)) if turns else block
+
+
+@operator("context", Cause.WRONG_ANSWER, Cause.OUT_OF_STEPS, weight=0.5)
+def pin_the_task(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    return edits.add_source(block, 'pin "The task: {{ task.text }}" when history.turns > 0')
+
+
+@operator("context", Cause.TOOL_ERROR, Cause.REPEATED, weight=0.5)
+def remember_errors(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    source = r"""
+        remember errors = unique(memory.errors + [head(result.text, 200)]) when not result.ok
+        pin "Errors to avoid:\n{{ join(memory.errors) }}" when memory.errors != none
+    """
+    return edits.add_source(block, source)
+
+
+@operator("context", Cause.OUT_OF_STEPS, weight=2)
+def warn_of_the_end(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    return edits.add_source(block, 'pin "This is your last turn: give your final answer." when steps.left == 1')

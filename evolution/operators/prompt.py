@@ -1,0 +1,60 @@
+"""Mutations of the `prompt` block, other than examples."""
+
+from random import Random
+
+from harnessdsl.evolution import edits
+from harnessdsl.evolution.diagnosis import Cause
+from harnessdsl.evolution.evidence import Evidence
+from harnessdsl.evolution.operators.base import operator
+from harnessdsl.language import ast
+
+_RULES = {
+    Cause.TRUNCATED: ["Keep each reply short.", "Do not explain your work."],
+    Cause.UNREADABLE: ["Reply in exactly the required format, with nothing else.", "Do not explain your work."],
+    Cause.REFUSED: ["When a call is refused, do not try it again: find another way."],
+    Cause.TOOL_ERROR: [
+        "Use only names that appear in the task or in a result.",
+        "Keep each call as simple as it can be.",
+    ],
+    Cause.REPEATED: ["Never repeat a call. Once a result answers the task, give the answer."],
+    Cause.OVERFLOW: ["Ask for no more data than you need."],
+    Cause.OUT_OF_STEPS: ["Take as few steps as you can, and answer as soon as you know."],
+    Cause.NO_TOOL: ["Use a tool before you answer. Do not guess."],
+    Cause.WRONG_ANSWER: [
+        "Give exactly what is asked for, and nothing more.",
+        "Meet every condition in the task, and add none of your own.",
+        "The final answer is the bare value, with no sentence around it.",
+    ],
+}
+
+
+@operator("prompt", weight=1.5)
+def add_rule(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    """States a general rule against the cause of one of the failures."""
+    _, cause = rng.choice(evidence.failures)
+    return edits.add(block, ast.Rule(text=ast.Text.of(rng.choice(_RULES[cause]))))
+
+
+@operator("prompt", weight=0.5)
+def drop_advice(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    advice = [item for item in block.body.items if isinstance(item, ast.Rule | ast.Example) and not item.locked]
+    return edits.remove(block, rng.choice(advice)) if advice else block
+
+
+@operator("prompt", Cause.TOOL_ERROR, Cause.WRONG_ANSWER, Cause.NO_TOOL, weight=4)
+def show_task_field(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    """Shows one of the task's public fields that the harness never reads."""
+    read = {node.field.value for node in ast.find(evidence.parent.harness, ast.Attribute)}
+    unread = [
+        name
+        for name in evidence.signature.task_fields or ()
+        if name not in read and name.isidentifier() and any(task.fields.get(name) for task in evidence.tasks.values())
+    ]
+    if not unread:
+        return block
+    name = rng.choice(unread)
+    (label,) = edits.clauses("prompt", f'user "{name}: {{{{ task.{name} }}}}\\n"')
+    (default,) = edits.clauses("prompt", 'user "{{ task.text }}"')
+    assert isinstance(label, ast.User) and isinstance(default, ast.User)
+    parts = (block.body.one(ast.User) or default).text.parts
+    return edits.add(block, ast.User(text=ast.Text(parts=label.text.parts + parts)))

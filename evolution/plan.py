@@ -1,0 +1,59 @@
+"""Which tasks a search uses, and what it keeps back for the final test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, inf
+
+from harnessdsl.environments.splits import select
+from harnessdsl.errors import InputError
+from harnessdsl.language.cost import worst_case
+from harnessdsl.language.program import Program
+from harnessdsl.runs.budget import Price, Spend
+from harnessdsl.runs.scores import Scores
+from harnessdsl.runtime.vocabulary import Task
+
+FEWEST_CALLS = 8
+_DEFAULT_SIZES = (64, 64, 256)
+_FIXED_SHARE = 0.5
+"""The most of a budget that may go to measuring the base and to the final test."""
+_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Sequence[Task]
+    validation: Sequence[Task]
+    test: Sequence[Task]
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task], limit: int | None) -> "Splits":
+        """From tasks that each have a split."""
+        parts = {name: [task for task in tasks if task.split == name] for name in ("train", "validation", "test")}
+        if empty := [name for name, part in parts.items() if not part]:
+            raise InputError(f"too few tasks to split: none is left for {empty[0]}", "add tasks, or loosen --where")
+        return cls(**parts).cut([limit] * 3 if limit else _DEFAULT_SIZES)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(part) for part in vars(self).values()]
+
+    def cut(self, sizes: Sequence[int]) -> "Splits":
+        return Splits(*(select(part, None, size) for part, size in zip(vars(self).values(), sizes, strict=True)))
+
+    def sizes_within(self, budget: Spend, task_cost: Spend) -> list[int]:
+        """Sizes that leave at least half of the budget to the search."""
+        tasks = min((getattr(budget, name) / cost for name, cost in vars(task_cost).items() if cost), default=inf)
+        share = min(1.0, _FIXED_SHARE * tasks / (sum(self.sizes) + len(self.test)))
+        return [max(int(size * share), 1) for size in self.sizes]
+
+
+def task_cost(scores: Scores, price: Price, samples: int) -> Spend:
+    """What one task has cost a harness on average, whether or not its calls were reused."""
+    return price.of(scores.mean_input_tokens, scores.mean_output_tokens, scores.mean_calls) * samples
+
+
+def cost_of_test(program: Program, scores: Scores, price: Price, episodes: int) -> Spend:
+    """What to keep back for a harness's test: its measured cost, with a margin."""
+    measured = task_cost(scores, price, episodes)
+    most_calls = max(worst_case(program).model_calls * episodes, measured.calls)
+    return Spend(ceil(min(measured.calls * _MARGIN, most_calls)), measured.tokens * _MARGIN, measured.cost * _MARGIN)

@@ -1,0 +1,3 @@
+from harnessdsl.cli import main
+
+main()

@@ -1,0 +1,135 @@
+"""Every option, once: for the command line, `harnessdsl.toml` and Python alike."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from harnessdsl.errors import InputError
+from harnessdsl.language.diagnostics import CheckError, suggest
+from harnessdsl.language.loader import read_source
+
+SETTINGS_FILE = "harnessdsl.toml"
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+_COMMANDS = ("check", "compile", "show", "run", "test", "evolve", "doctor")
+_PATHS = ("tasks", "database", "out")
+
+
+def _pairs(value: Any) -> Any:
+    if not isinstance(value, list | tuple | str):
+        return value
+    pairs = [str(item).partition("=") for item in ([value] if isinstance(value, str) else value)]
+    if not all(sign for _, sign, _ in pairs):
+        raise ValueError("write it as NAME=VALUE")
+    return {name.strip(): text.strip() for name, _, text in pairs}
+
+
+def _two_numbers(value: Any) -> Any:
+    numbers = value.split(",") if isinstance(value, str) else value
+    if not isinstance(numbers, list | tuple) or len(numbers) != 2:
+        raise ValueError("write it as INPUT,OUTPUT, such as 0.15,0.60")
+    return numbers
+
+
+def _json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
+Money = Annotated[float, Field(ge=0)]
+Prices = Annotated[tuple[Money, Money], BeforeValidator(_two_numbers)]
+
+
+def _option(default: Any, metavar: str, description: str, **bounds: Any) -> Any:
+    return Field(default, title=metavar, description=description, **bounds)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    env: Any = _option(None, "NAME|FILE.py", "The environment: qa, sql, shell or your own. [default: the harness's]")
+    tasks: Path | None = _option(None, "PATH", "A task file; for sql, also a folder in Spider's layout.")
+    database: Path | None = _option(None, "FILE", "The SQLite database that the questions are about.")
+    column: Pairs = _option({}, "NAME=HEADER", "Read a column under another name, as in question=prompt.")
+    where: Pairs = _option({}, "FIELD=VALUE", "Keep only the tasks with this field, as in hardness=easy.")
+    split: Literal["train", "validation", "test"] | None = _option(None, "SPLIT", "train, validation or test.")
+    limit: int | None = _option(None, "N", "At most this many tasks; in evolve, of each split.", ge=1)
+    block: Pairs = _option({}, "KIND=NAME", "Use a named block, as in prompt=narrative.")
+
+    model: Any = _option(None, "MODEL", f"local:ID or openai:NAME. [default: {DEFAULT_MODEL}]")
+    base_url: str | None = _option(None, "URL", "The endpoint of an openai: model. [default: $OPENAI_BASE_URL]")
+    prefill: bool | None = _option(None, "", "Whether the endpoint can continue a message, if it is not recognised.")
+    extra_body: Annotated[dict[str, Any], BeforeValidator(_json)] = _option(
+        {}, "JSON", "Fields to add to each request."
+    )
+    device: str | None = _option(None, "DEVICE", "Where a local model runs: cuda, mps or cpu.")
+    dtype: str | None = _option(None, "DTYPE", "A local model's precision: float32, bfloat16 or float16.")
+    temperature: float = _option(0.0, "T", "The sampling temperature.", ge=0)
+    samples: int = _option(1, "N", "Episodes for each task.", ge=1, le=10_000)
+    concurrency: int | None = _option(None, "N", "Episodes at once. [default: 16; local models, 64]", ge=1, le=100_000)
+    seed: int = _option(0, "N", "Seeds sampling and search, never the splits.")
+
+    proposer: Any = _option(None, "MODEL|none", "The model that proposes edits. [default: --model]")
+    proposer_url: str | None = _option(None, "URL", "The proposer's endpoint. [default: --base-url]")
+    rounds: int = _option(3, "N", "Rounds of repair.", ge=1, le=10_000)
+    children: int = _option(6, "N", "Children tried in each round.", ge=1, le=1000)
+    examples: bool = _option(True, "", "Whether search may copy training tasks into the harness as examples.")
+
+    max_calls: int | None = _option(None, "N", "Never send more model calls than this.", ge=0, le=10**15)
+    max_tokens: int | None = _option(None, "N", "Never use more tokens than this.", ge=0, le=10**18)
+    max_cost: float | None = _option(None, "AMOUNT", "Never spend more than this, at your --price.", ge=0)
+    price: Prices | None = _option(None, "IN,OUT", "The price of a million input and output tokens.")
+    proposer_price: Prices | None = _option(None, "IN,OUT", "The same, for a proposer that is another model.")
+
+    cases: int = _option(200, "N", "Conversations to generate.", ge=1, le=10**9)
+    out: Path | None = _option(None, "DIR", "The run folder; using it again resumes. [default: under runs/]")
+    allow_live: bool = _option(False, "", "Let search, retries and resuming call tools that write to live systems.")
+    allow_unsandboxed: bool = _option(False, "", "Let shell commands run without bubblewrap or Docker.")
+
+
+def resolve(command: str, folder: Path, given: Mapping[str, Any]) -> Options:
+    """The options in `folder`'s settings file, under those that are given. None means not given."""
+    path = folder / SETTINGS_FILE
+    saved = _read_settings(path, command) if path.is_file() else {}
+    _validated(saved, f"{path}: `{{}}`")
+    return _validated(saved | {name: value for name, value in given.items() if value is not None}, "--{}")
+
+
+def _validated(values: Mapping[str, Any], naming: str) -> Options:
+    try:
+        options = Options(**values)
+    except ValidationError as invalid:
+        error = invalid.errors(include_input=False)[0]
+        name = str(error["loc"][0]).replace("_", "-")
+        if error["type"] == "extra_forbidden":
+            hint = suggest(name, (known.replace("_", "-") for known in Options.model_fields))
+            raise InputError(
+                f"{naming.format(name)} is not an option", "set OPENAI_API_KEY" if "key" in name else hint
+            ) from None
+        reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise InputError(
+            f"{naming.format(name)} is wrong: {reason}", Options.model_fields[str(error["loc"][0])].description
+        ) from None
+    return options.model_copy(update={name: path.expanduser() for name in _PATHS if (path := getattr(options, name))})
+
+
+def _read_settings(path: Path, command: str) -> dict[str, Any]:
+    """A table named after the command wins over the top level. Paths start from the file's folder."""
+    try:
+        table = tomllib.loads(read_source(path).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    except (tomllib.TOMLDecodeError, RecursionError, CheckError) as error:
+        reason = error.diagnostics[0].message if isinstance(error, CheckError) else error
+        raise InputError(f"{path} is not valid TOML: {reason}", 'write lines such as: model = "openai:NAME"') from None
+    sections = {name: table.pop(name) for name in _COMMANDS if isinstance(table.get(name), dict)}
+    values = {
+        name.replace("-", "_"): value for part in (table, sections.get(command, {})) for name, value in part.items()
+    }
+    for name, value in values.items():
+        if isinstance(value, str) and (name in _PATHS or (name == "env" and value.endswith(".py"))):
+            values[name] = str(path.parent / Path(value).expanduser())
+    return values

@@ -1,0 +1,69 @@
+"""The files that a search leaves. They stand alone, with their delegates and settings beside them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from harnessdsl.api.files import write_file
+from harnessdsl.api.options import SETTINGS_FILE
+from harnessdsl.api.setup import Setup
+from harnessdsl.errors import InputError
+from harnessdsl.evolution.outcome import Outcome
+from harnessdsl.evolution.plan import Splits
+from harnessdsl.runs.database import FILE_NAME
+from harnessdsl.runtime.interfaces import Model
+
+POOL_VERSION = 1
+_BEST = "best.harness"
+_COPIED = {"tasks", "database", "column", "where", "prefill", "device", "dtype", "temperature", "price"}
+
+
+def refuse_to_overwrite(folder: Path, setup: Setup) -> None:
+    """A folder is a search's own only if a search has written to it, and the base is never one of its outputs."""
+    outputs = [folder / name for name in (_BEST, "pool", "delegates", SETTINGS_FILE)]
+    base = (setup.program.path or Path()).resolve()
+    own = (folder / FILE_NAME).exists()
+    for path in outputs:
+        if path.exists() and (not own or base.is_relative_to(path.resolve())):
+            raise InputError(f"the search would overwrite {path}", "give --out a new folder")
+
+
+def write_outputs(folder: Path, setup: Setup, outcome: Outcome, splits: Splits, model: Model) -> list[Path]:
+    """The path of the best harness, and then those of the pool. A file that is already there is left as it is."""
+    settings = tomli_w.dumps(_settings(setup, model))
+    files = outcome.pool[0].program(setup.program).files(_BEST) | {
+        SETTINGS_FILE: settings,
+        f"pool/{SETTINGS_FILE}": settings,
+    }
+    members = []
+    for member in outcome.pool:
+        name = f"{member.number:02}-{re.sub(r'[^a-z]+', '-', member.operator)}.harness"
+        files |= {f"pool/{path}": text for path, text in member.program(setup.program).files(name).items()}
+        members.append({"file": name, **{key: value for key, value in vars(member).items() if key != "source"}})
+    split = {name: [task.id for task in tasks] for name, tasks in vars(splits).items()}
+    files["pool/pool.json"] = json.dumps({"version": POOL_VERSION, "members": members, "split": split}, indent=2) + "\n"
+    for name, text in files.items():
+        if not (folder / name).exists():
+            write_file(folder / name, text)
+    return [folder / _BEST, *(folder / "pool" / member["file"] for member in members)]
+
+
+def _settings(setup: Setup, model: Model) -> dict[str, Any]:
+    """What it takes to run the outputs as the search did. The model's own details hold no key."""
+    options, details = setup.options, model.details()
+    values = options.model_dump(include=_COPIED, exclude_defaults=True)
+    values |= {"model": model.name} if isinstance(options.model, str) else {}
+    values |= {name: details[name] for name in ("base_url", "extra_body") if getattr(options, name) and name in details}
+    if isinstance(options.env, str | Path):
+        values["env"] = Path(options.env) if str(options.env).endswith(".py") else options.env
+    if isinstance(options.model, str) and (local := Path(model.name.removeprefix("local:"))).is_dir():
+        values["model"] = f"local:{local.resolve()}"
+    if "extra_body" in values:
+        values["extra_body"] = json.dumps(values["extra_body"])
+    return {
+        name.replace("_", "-"): str(value.resolve()) if isinstance(value, Path) else value
+        for name, value in values.items()
+    }

@@ -1,0 +1,62 @@
+"""Episodes and their score."""
+
+from collections import Counter
+from typing import Any
+
+from harnessdsl.api.blocking import wait_for
+from harnessdsl.api.results import Cost, RunResult
+from harnessdsl.api.session import Session, open_session, run_folder, run_settings
+from harnessdsl.api.setup import File, prepare
+from harnessdsl.errors import BudgetExhausted
+from harnessdsl.runs.progress import Progress
+from harnessdsl.runs.scores import Scores
+
+
+def run(file: File, *, progress: Progress | None = None, **options: Any) -> RunResult:
+    """Runs a harness on its tasks, and stores every episode. The options are those of the command."""
+    return wait_for(run_async(file, progress=progress, **options))
+
+
+async def run_async(file: File, *, progress: Progress | None = None, **options: Any) -> RunResult:
+    setup = prepare("run", file, options)
+    models, tasks = {"policy": setup.model()}, setup.tasks()
+    settings = run_settings("run", setup, tasks, models)
+    folder = run_folder("run", setup, settings)
+    async with open_session(setup, setup.environment, models, settings, folder, progress or Progress()) as session:
+        stopped = None
+        try:
+            (scores,) = await session.evaluator.evaluate([setup.program], tasks, setup.program.name)
+        except BudgetExhausted as error:
+            scores, stopped = session.evaluator.finished(setup.program, tasks), str(error)
+        return summary(session, scores, stopped)
+
+
+def summary(session: Session, scores: Scores, stopped: str | None = None) -> RunResult:
+    """The counts are of all the episodes in the store, and the score is that of `scores`."""
+    meter, counts = session.evaluator.meter, session.store.count_episodes()
+    endings: Counter[str] = Counter()
+    warnings = []
+    for ending, _, count in counts:
+        endings[ending] += count
+    if unscored := [(error, count) for _, error, count in counts if error is not None]:
+        warnings.append(
+            f"Unscored episodes count in no score. The same command retries them. Most often: {unscored[0][0]}"
+        )
+    if len(backends := session.store.backends()) > 1:
+        warnings.append(f"The back end behind the model changed during the run, so scores mix: {', '.join(backends)}")
+    missing, success = sum(count for _, count in unscored), scores.success()
+    return RunResult(
+        episodes=endings.total(),
+        scored=endings.total() - missing,
+        unscored=missing,
+        success_rate=success.mean if scores.scored else None,
+        success_interval=(success.low, success.high),
+        mean_reward=scores.mean_reward if scores.scored else None,
+        endings=dict(endings.most_common()),
+        model_calls=meter.sent,
+        reused_calls=meter.reused,
+        cost=Cost(**meter.bill()),
+        out=session.store.folder,
+        warnings=warnings,
+        stopped=stopped,
+    )

@@ -1,0 +1,150 @@
+"""Opens all that a paid run needs, and refuses one that cannot work before any call is sent."""
+
+import platform
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from harnessdsl.api.options import DEFAULT_MODEL, Options
+from harnessdsl.api.setup import Setup
+from harnessdsl.errors import InputError
+from harnessdsl.language import ast
+from harnessdsl.runs.budget import Meter, Price, Spend
+from harnessdsl.runs.database import digest
+from harnessdsl.runs.evaluator import Evaluator
+from harnessdsl.runs.progress import Progress
+from harnessdsl.runs.recording import RecordingCaller
+from harnessdsl.runs.store import Store
+from harnessdsl.runtime.driver import Driver
+from harnessdsl.runtime.interfaces import Abilities, Environment, Model
+from harnessdsl.runtime.vocabulary import Task
+
+_NOT_RECORDED = {"env", "model", "proposer", "base_url", "proposer_url", "extra_body"}
+"""These may hold objects or keys. The models' and the environment's own details stand in for them."""
+
+
+@dataclass(frozen=True)
+class Session:
+    store: Store
+    evaluator: Evaluator
+    callers: Mapping[str, RecordingCaller]
+    abilities: Mapping[str, Abilities]
+
+
+def run_folder(command: str, setup: Setup, settings: Mapping[str, Any]) -> Path:
+    """--out, or else a folder that the same command finds again."""
+    stem = setup.program.path.stem if setup.program.path else "harness"
+    return setup.options.out or Path("runs") / f"{stem}-{command}-{digest(settings, setup.options.base_url)[:8]}"
+
+
+def run_settings(
+    command: str, setup: Setup, tasks: Sequence[Task], models: Mapping[str, Model], *names: str
+) -> dict[str, Any]:
+    """What decides a run's results, and so may not change when it resumes."""
+    options, environment = setup.options, setup.environment
+    return {
+        "command": command,
+        "harness": setup.program.fingerprint,
+        "environment": {"name": environment.name, **environment.details()},
+        "tasks": digest(tasks),
+        "model": models["policy"].name,
+        "extra_body": {"digest": digest(options.extra_body)},
+        **{
+            name: getattr(options, name)
+            for name in ("dtype", "temperature", "samples", "seed", "split", "limit", *names)
+        },
+    }
+
+
+@asynccontextmanager
+async def open_session(
+    setup: Setup,
+    environment: Environment,
+    models: Mapping[str, Model],
+    settings: Mapping[str, Any],
+    folder: Path,
+    progress: Progress,
+) -> AsyncIterator[Session]:
+    """`models` has one for each role: "policy", and perhaps "proposer"."""
+    options, prices = setup.options, _prices(setup.options, models)
+    concurrency = options.concurrency or models["policy"].concurrency
+    _allow_open_files(concurrency)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(environment.running())
+        if options.model is None:
+            progress.say(
+                f"Using the small built-in model, {DEFAULT_MODEL}.\nFor a stronger one: --model openai:NAME --base-url URL"
+            )
+        progress.stage(f"starting {models['policy'].name}", 0)
+        abilities = {}
+        for role, model in models.items():
+            stack.push_async_callback(model.close)
+            abilities[role] = await model.start()
+        setup.refuse_prefill(models["policy"], abilities["policy"])
+        _announce_protocol(setup, abilities["policy"], progress)
+
+        store = stack.enter_context(closing(Store(folder)))
+        if store.claim(settings):
+            progress.say(f"Resuming {folder}.")
+        store.record("invocations", [*(store.recall("invocations") or []), _invocation(options, models)])
+        limits = (options.max_calls, options.max_tokens, options.max_cost)
+        meter = Meter(store.database, Spend(*(inf if limit is None else limit for limit in limits)), prices)
+        variant = digest(options.extra_body, options.dtype)[:8] if options.extra_body or options.dtype else ""
+        callers = {
+            role: RecordingCaller(model, options.temperature, options.seed, store.calls, meter, role, variant)
+            for role, model in models.items()
+        }
+        driver = Driver(environment, callers["policy"], abilities["policy"].native_tools)
+        stand_ins = Driver(environment.with_stand_ins(), driver.caller, driver.native_tools)
+        repeater = driver if options.allow_live else None if stand_ins.live_tools else stand_ins
+        yield Session(
+            store, Evaluator(driver, store, meter, concurrency, options.samples, progress, repeater), callers, abilities
+        )
+
+
+def _prices(options: Options, models: Mapping[str, Model]) -> dict[str, Price]:
+    """Empty unless the price of every model is known. A local one is free beside a priced one."""
+    same = models.get("proposer", models["policy"]).name == models["policy"].name
+    given = {"policy": options.price, "proposer": options.proposer_price or (options.price if same else None)}
+    unpriced = [role for role, model in models.items() if not (given[role] or model.name.startswith("local:"))]
+    if unpriced and options.max_cost is not None:
+        flag = "--price" if unpriced[0] == "policy" else "--proposer-price"
+        hint = f"give the price of a million input and output tokens, as in {flag} 0.15,0.60"
+        raise InputError(f"--max-cost needs the price of {models[unpriced[0]].name}", hint)
+    return {} if unpriced else {role: Price(*price) for role in models if (price := given[role])}
+
+
+def _announce_protocol(setup: Setup, abilities: Abilities, progress: Progress) -> None:
+    tools = setup.program.harness.block("tools").body
+    protocol, answer = tools.one(ast.Protocol), tools.one(ast.Answer)
+    has_tools = setup.signature.tools or tools.one(ast.Decoy) or (answer and answer.style == "tool")
+    if has_tools and not abilities.native_tools and (protocol is None or protocol.name == "native"):
+        progress.say("This model's chat template has no tools, so `protocol native` becomes `json`.")
+
+
+def _allow_open_files(concurrency: int) -> None:
+    """Each episode in flight may hold a socket and a few pipes."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 4 * concurrency + 256
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
+def _invocation(options: Options, models: Mapping[str, Model]) -> dict[str, Any]:
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "harnessdsl": version("harnessdsl"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "options": options.model_dump(mode="json", exclude=_NOT_RECORDED),
+        "env": str(options.env) if isinstance(options.env, str | Path) else None,
+        "models": {role: {"name": model.name, **model.details()} for role, model in models.items()},
+    }

@@ -1,0 +1,108 @@
+"""From a harness file and options to a checked program, its environment, its tasks and its model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from harnessdsl.api.options import DEFAULT_MODEL, Options, resolve
+from harnessdsl.environments.catalog import Sources, load_environment
+from harnessdsl.errors import InputError
+from harnessdsl.language import ast
+from harnessdsl.language.checker import check, errors
+from harnessdsl.language.diagnostics import CheckError, Diagnostic, suggest
+from harnessdsl.language.loader import read_program
+from harnessdsl.language.program import Program
+from harnessdsl.runtime.interfaces import Abilities, Environment, Model
+from harnessdsl.runtime.vocabulary import Task
+from harnessdsl.signature import Signature
+
+File: TypeAlias = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Setup:
+    program: Program
+    options: Options
+    """With `env` filled in from the harness, where it names one."""
+    environment: Environment
+    signature: Signature
+    diagnostics: list[Diagnostic]
+
+    def tasks(self, *, with_splits: bool = False) -> list[Task]:
+        """The tasks that --where keeps. Splits are dealt first, so that a filter never moves a task."""
+        from harnessdsl.environments.splits import assign_splits, select
+        from harnessdsl.runtime.values import as_text
+
+        tasks = list(self.environment.tasks())
+        tasks = assign_splits(tasks) if with_splits else select(tasks, self.options.split, None)
+        for name, wanted in self.options.where.items():
+            values = [as_text({**task.fields, "id": task.id, "group": task.group}.get(name)) for task in tasks]
+            if wanted not in values:
+                fields = {"id", "group", *(field for task in tasks for field in task.fields)}
+                hint = suggest(wanted, sorted(set(values))[:20]) if name in fields else suggest(name, fields)
+                raise InputError(f"no task has {name}={wanted}", hint)
+            tasks = [task for task, value in zip(tasks, values, strict=True) if value == wanted]
+        return tasks if with_splits else select(tasks, None, self.options.limit)
+
+    def model(self) -> Model:
+        return make_model(self.options.model, self.options.base_url, self.options)
+
+    def refuse_prefill(self, model: Model, abilities: Abilities) -> None:
+        harnesses = [self.program.harness, *self.program.delegates.values()]
+        for prefill in (found for harness in harnesses for found in harness.block("tools").body.all(ast.Prefill)):
+            if abilities.prefill is False:
+                hint = "remove `prefill`, or show the form of a reply with an `example`"
+                raise CheckError([Diagnostic(f"{model.name} cannot continue a message", prefill.at, hint)])
+
+
+def examine(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool) -> Setup:
+    """Reads and checks. With no environment named, names are checked against `qa` or, without `assume_qa`, not at all."""
+    path = Path(file)
+    program = read_program(path)
+    options = resolve(command, path.parent, given)
+    sources = Sources(options.tasks, options.database, options.column, options.allow_unsandboxed)
+    environment, known = load_environment("qa", sources), assume_qa
+    if isinstance(options.env, Environment):
+        environment, known = options.env, True
+    elif options.env is not None:
+        environment, known = load_environment(str(options.env), sources), True
+    elif clause := program.harness.body.one(ast.Env):
+        name = clause.name.value
+        name = str(Path(clause.at.source.name).parent / name) if name.endswith(".py") else name
+        options = options.model_copy(update={"env": name})
+        try:
+            environment, known = load_environment(name, sources), True
+        except InputError as error:
+            problem = Diagnostic(error.message, clause.name.at, error.hint or "name another environment")
+            program, known = replace(program, problems=(*program.problems, problem)), False
+    signature = environment.signature() if known else Signature()
+    return Setup(program.select(options.block), options, environment, signature, check(program, signature))
+
+
+def prepare(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool = True) -> Setup:
+    """As `examine`, but a harness with errors raises CheckError."""
+    setup = examine(command, file, given, assume_qa=assume_qa)
+    if found := errors(setup.diagnostics):
+        raise CheckError(found)
+    return setup
+
+
+def make_model(spec: Any, base_url: str | None, options: Options) -> Model:
+    if isinstance(spec, Model):
+        return spec
+    kind, colon, name = str(DEFAULT_MODEL if spec is None else spec).partition(":")
+    if kind == "openai" and name:
+        from harnessdsl.models.endpoint import EndpointModel
+
+        return EndpointModel(name, base_url, prefill=options.prefill, extra_body=options.extra_body)
+    if spec is None and base_url:
+        raise InputError("--base-url names an endpoint, but no model is named", "add --model openai:NAME")
+    if kind == "local" and name:
+        from harnessdsl.models.local import LocalModel
+
+        return LocalModel(name, options.device, options.dtype)
+    name = "NAME" if colon and kind in ("openai", "local") else spec
+    hint = f"write openai:{name} for a model behind any OpenAI-compatible endpoint, or local:{name} for one from Hugging Face"
+    raise InputError(f"unknown model `{spec}`", hint)

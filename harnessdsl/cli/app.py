@@ -1,0 +1,33 @@
+"""The commands, in the order in which a user meets them."""
+
+from typing import Annotated
+
+import typer
+
+from harnessdsl.cli import check, compile, evolve, fmt, run, show
+
+app = typer.Typer(
+    help="Write an LLM agent's harness, compile it, test it and evolve it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (check.check, fmt.fmt, compile.compile, show.show, run.run, evolve.evolve):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("harnessdsl", version("harnessdsl"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass

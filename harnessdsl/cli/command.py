@@ -1,0 +1,89 @@
+"""What the commands share: their options, and how they end."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from harnessdsl.api.options import Options
+from harnessdsl.cli.output import Output, diagnostics_json
+from harnessdsl.errors import HarnessError, InputError
+from harnessdsl.language.diagnostics import CheckError
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A .harness file.", readable=False)]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=".harness files.", readable=False)]
+
+ENVIRONMENT = ("env", "tasks", "database", "column", "block")
+TASKS = ("where", "split", "limit")
+MODEL = ("model", "base_url", "prefill", "extra_body", "device", "dtype", "temperature", "seed")
+RUN = (
+    "samples",
+    "concurrency",
+    "max_calls",
+    "max_tokens",
+    "max_cost",
+    "price",
+    "out",
+    "allow_live",
+    "allow_unsandboxed",
+)
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def command(*names: str) -> Callable[[Callable[..., int | None]], Callable[..., None]]:
+    """Gives a command `--json` and the named options. It is called with an Output, and returns its exit status."""
+
+    def decorate(function: Callable[..., int | None]) -> Callable[..., None]:
+        @wraps(function)
+        def run(json: bool, **arguments: Any) -> None:
+            raise typer.Exit(_guarded(function, Output(sys.stdout, json), arguments))
+
+        own = [p for p in inspect.signature(function).parameters.values() if p.name not in ("output", "options")]
+        json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+        parameters = [*own, *map(_parameter, names), _keyword("json", json, False)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    """Flags are read as text and default to None, so that Options validates them and the settings file shows through."""
+    field, flag = Options.model_fields[name], name.replace("_", "-")
+    words = (
+        f"{field.description} [default: {field.default:g}]"
+        if type(field.default) in (int, float)
+        else field.description
+    )
+    if not field.title:
+        return _keyword(name, Annotated[bool | None, typer.Option(f"--{flag}/--no-{flag}", help=words)], None)
+    repeats = get_origin(field.annotation) is dict and get_args(field.annotation) == (str, str)
+    option = typer.Option(f"--{flag}", metavar=field.title, help=words)
+    return _keyword(name, Annotated[list[str] | None, option] if repeats else Annotated[str | None, option], None)
+
+
+def _guarded(function: Callable[..., int | None], output: Output, arguments: dict[str, Any]) -> int:
+    try:
+        with redirect_stdout(sys.stderr):  # What a user's tools print must not mix with the result.
+            return function(output=output, **arguments) or 0
+    except CheckError as error:
+        output.fail(str(error), {"error": "the harness has errors", "diagnostics": diagnostics_json(error.diagnostics)})
+        return BAD_INPUT
+    except HarnessError as error:
+        output.fail(f"error: {error}", {"error": error.message, "hint": error.hint})
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        hint = "finished work is kept: run the same command again to resume"
+        output.fail(f"interrupted; {hint}" if "out" in arguments else "interrupted", {"error": "interrupted"})
+        return INTERRUPTED

@@ -1,0 +1,77 @@
+"""Results go to standard output, and all else to standard error. Users' text is always shown literally."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, is_dataclass
+from typing import Any, TextIO
+
+import typer
+
+from harnessdsl.language.diagnostics import Diagnostic
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LEVEL = re.compile(r"^(error|warning):", re.MULTILINE)
+
+
+def literal(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _echo(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+@dataclass(frozen=True)
+class Output:
+    stream: TextIO
+    json: bool
+
+    def line(self, text: str = "", **style: Any) -> None:
+        """A line of the result for people."""
+        if not self.json:
+            _echo(typer.style(literal(text), **style) if style else literal(text), self.stream)
+
+    def exact(self, text: str) -> None:
+        """A result that a pipe must get byte for byte."""
+        if not self.json:
+            _echo((literal(text) if self.stream.isatty() else text).removesuffix("\n"), self.stream)
+
+    def data(self, result: Any) -> None:
+        """The result for programs."""
+        if self.json:
+            _echo(
+                json.dumps(result, default=lambda value: vars(value) if is_dataclass(value) else str(value), indent=2),
+                self.stream,
+            )
+
+    def note(self, text: str) -> None:
+        colors = {"error:": "red", "warning:": "yellow"}
+        _echo(
+            _LEVEL.sub(lambda level: typer.style(level[0], fg=colors[level[0]], bold=True), literal(text)), sys.stderr
+        )
+
+    def fail(self, text: str, result: dict[str, Any]) -> None:
+        self.note(text)
+        self.data(result)
+
+
+def diagnostics_json(diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
+    return [
+        {
+            "severity": d.severity,
+            "message": d.message,
+            "hint": d.hint,
+            "file": d.at.source.name,
+            "line": d.at.line,
+            "column": d.at.column,
+        }
+        for d in diagnostics
+    ]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,142 @@
+"""Hard budgets. An attempt is charged the most that it could use before it is sent, and settled afterwards."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any, NamedTuple
+
+from harnessdsl.errors import BudgetExhausted, HarnessError
+from harnessdsl.runs.database import Database, to_json
+from harnessdsl.runtime.values import fit
+from harnessdsl.runtime.vocabulary import Ask, Reply, Usage
+
+_TEMPLATE_TOKENS = 64
+"""What a chat template may add to a request; four times as much with tools."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    calls: float = 0
+    tokens: float = 0
+    cost: float = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.calls + other.calls, self.tokens + other.tokens, self.cost + other.cost)
+
+    def __mul__(self, factor: float) -> "Spend":
+        return Spend(self.calls * factor, self.tokens * factor, self.cost * factor)
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return self + other * -1
+
+    def over(self, budget: "Spend") -> str | None:
+        """The first measure in which this exceeds `budget`."""
+        return next((name for name, amount in vars(self).items() if amount > getattr(budget, name) + 1e-12), None)
+
+
+UNLIMITED = Spend(inf, inf, inf)
+
+
+class Price(NamedTuple):
+    """Money for a million tokens."""
+
+    input: float = 0.0
+    output: float = 0.0
+
+    def of(self, input_tokens: float, output_tokens: float, calls: float = 1) -> Spend:
+        return Spend(
+            calls, input_tokens + output_tokens, (input_tokens * self.input + output_tokens * self.output) / 1e6
+        )
+
+
+def most_usage(ask: Ask, reply_tokens: int) -> Usage:
+    """No token is shorter than a byte, so the request's JSON bounds its input."""
+    template = _TEMPLATE_TOKENS * (4 if ask.tools else 1)
+    return Usage(len(to_json([ask.messages, ask.tools, ask.prefill])) + template, ask.max_tokens or reply_tokens)
+
+
+class Meter:
+    """Counts every attempt of a run, those of earlier invocations included. `prices` has one for each role."""
+
+    def __init__(
+        self, database: Database, budget: Spend = UNLIMITED, prices: Mapping[str, Price] | None = None
+    ) -> None:
+        self._database = database
+        self.budget = budget
+        self.prices = prices or {}
+        self.reserve = Spend()
+        """A part of the budget that is kept back for later."""
+        self.sent = 0
+        self.reused = 0
+        self.halted: HarnessError | None = None
+        """Once set, nothing more is sent."""
+        self.spent = self._total("1")
+        self._in_flight = 0
+        self._settled = asyncio.Event()
+
+    def price(self, role: str) -> Price:
+        return self.prices.get(role, Price())
+
+    def _total(self, condition: str) -> Spend:
+        query = f"SELECT role, sum(input_tokens), sum(output_tokens), count(*) FROM attempts WHERE {condition} GROUP BY role"
+        return sum((self.price(role).of(*amounts) for role, *amounts in self._database.rows(query)), Spend())
+
+    def bill(self) -> dict[str, Any]:
+        """The whole run's use. An attempt that never came back counts as a call, and its tokens are not known."""
+        ((calls, failed, lost, estimated, input_tokens, output_tokens),) = self._database.rows(
+            "SELECT count(*), total(state = 'failed'), total(state = 'sent'), total(estimated),"
+            " total(input_tokens * (state = 'answered')), total(output_tokens * (state = 'answered')) FROM attempts"
+        )
+        counts = {"calls": calls, "failed_calls": failed, "lost_calls": lost, "estimated_calls": estimated}
+        counts |= {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        money = self._total("state = 'answered'").cost if self.prices else None
+        return {**{name: int(count) for name, count in counts.items()}, "money": money}
+
+    async def send(self, role: str, purpose: str, most: Usage, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Makes the attempt if the budget can bear `most`; it waits for attempts in flight to return what they save."""
+        price = self.price(role)
+        held = price.of(most.input_tokens, most.output_tokens)
+        while measure := (self.spent + held + self.reserve).over(self.budget):
+            if measure == "calls" or not self._in_flight:
+                raise self._exhausted(measure, held)
+            await self._settled.wait()
+        if self.halted:
+            raise self.halted
+        insert = "INSERT INTO attempts (role, purpose, state, input_tokens, output_tokens) VALUES (?, ?, 'sent', ?, ?) RETURNING id"
+        ((row,),) = self._database.rows(insert, role, purpose, most.input_tokens, most.output_tokens)
+        self.spent, self.sent, self._in_flight = self.spent + held, self.sent + 1, self._in_flight + 1
+
+        def settle(state: str, reply: Reply, error: str = "") -> None:
+            usage = reply.usage
+            update = "UPDATE attempts SET (state, input_tokens, output_tokens, estimated, backend, error) = (?, ?, ?, ?, ?, ?) WHERE id = ?"
+            self._database.rows(
+                update,
+                state,
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.estimated,
+                fit(reply.backend),
+                fit(error),
+                row,
+            )
+            self.spent += price.of(usage.input_tokens, usage.output_tokens) - held
+
+        try:
+            reply = await attempt()
+        except HarnessError as error:
+            settle("failed", Reply(), error.message)
+            raise
+        finally:
+            self._in_flight -= 1
+            self._settled.set()
+            self._settled = asyncio.Event()
+        settle("answered", reply)
+        return reply
+
+    def _exhausted(self, measure: str, held: Spend) -> BudgetExhausted:
+        budget, spent, most = (getattr(spend, measure) for spend in (self.budget, self.spent, held))
+        message = f"--max-{measure} {budget:,.10g} stops the run: {spent:,.6g} used"
+        if measure != "calls":
+            message += f", and the next call could use {most:,.6g} more (`reply_tokens` lowers that)"
+        return BudgetExhausted(message, f"finished work is kept: raise --max-{measure} and run the same command again")

@@ -1,0 +1,80 @@
+"""Model calls in the run store. A call that was paid for once is found here again."""
+
+import json
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any, TypeAlias
+
+from harnessdsl.runs.database import Database, digest, to_json
+from harnessdsl.runtime.caller import Place
+from harnessdsl.runtime.interfaces import Sampling
+from harnessdsl.runtime.vocabulary import Ask, Message, Reply, ToolCall, Usage
+from harnessdsl.signature import Tool
+
+Link: TypeAlias = tuple[str, str | None, str]
+"""An id, the parent's id and the JSON."""
+
+
+@dataclass(frozen=True)
+class CallKey:
+    """All that decides a reply."""
+
+    model: str
+    place: Place
+    links: list[Link]
+    options: str
+    id: str
+
+    @classmethod
+    def of(cls, model: str, ask: Ask, place: Place, sampling: Sampling) -> "CallKey":
+        links: list[Link] = []
+        for body in map(to_json, [ask.tools, *ask.messages]):
+            parent = links[-1][0] if links else None
+            links.append((sha256(f"{parent}{body}".encode()).hexdigest()[:32], parent, body))
+        asked = {name: value for name, value in vars(ask).items() if name not in ("messages", "tools")}
+        options = to_json({**asked, **vars(sampling)})
+        return cls(model, place, links, options, digest(model, place, links[-1][0], options))
+
+
+class CallLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, call_id: str) -> Reply | None:
+        for (body,) in self._database.rows("SELECT reply FROM calls WHERE id = ?", call_id):
+            fields = json.loads(body)
+            ids = {name: tuple(fields[name]) for name in ("prompt_ids", "token_ids", "logprobs")}
+            return Reply(**fields | ids | {"calls": _calls(fields), "usage": Usage(**fields["usage"])})
+        return None
+
+    def add(self, key: CallKey, reply: Reply) -> Reply:
+        """Stores a reply under its key, less the prompt's token ids, which would repeat the whole history."""
+        reply = replace(reply, id=key.id)
+        row = (key.id, key.model, *key.place[:3], key.links[-1][0], key.options, to_json(replace(reply, prompt_ids=())))
+        with self._database.transaction() as connection:
+            for link in reversed(key.links):
+                if not connection.execute("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", link).rowcount:
+                    break
+            connection.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        return reply
+
+    def request(self, call_id: str) -> Ask:
+        """The request that a stored reply answers."""
+        ((link, options),) = self._database.rows("SELECT last_link, options FROM calls WHERE id = ?", call_id)
+        bodies = []
+        while link:
+            ((link, body),) = self._database.rows("SELECT parent, body FROM links WHERE id = ?", link)
+            bodies.append(json.loads(body))
+        tools, *messages = reversed(bodies)
+        asked = {name: value for name, value in json.loads(options).items() if name not in vars(Sampling())}
+        return Ask(
+            tuple(Message(**message | {"calls": _calls(message)}) for message in messages),
+            tuple(
+                Tool(**tool | {"fields": None if tool["fields"] is None else tuple(tool["fields"])}) for tool in tools
+            ),
+            **asked | {"stop": tuple(asked["stop"])},
+        )
+
+
+def _calls(fields: dict[str, Any]) -> tuple[ToolCall, ...]:
+    return tuple(ToolCall(**call) for call in fields["calls"])

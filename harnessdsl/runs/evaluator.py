@@ -1,0 +1,107 @@
+"""Plays harnesses on tasks, many episodes at once, and keeps every one in the store."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from harnessdsl.compiler import to_executor
+from harnessdsl.errors import BudgetExhausted, HarnessError, RunError
+from harnessdsl.language.program import Program
+from harnessdsl.runs.budget import Meter
+from harnessdsl.runs.progress import Progress
+from harnessdsl.runs.scores import Score, Scores
+from harnessdsl.runs.store import EpisodeKey, Store
+from harnessdsl.runtime.driver import Driver
+from harnessdsl.runtime.episode import Episode
+from harnessdsl.runtime.executor import Executor
+from harnessdsl.runtime.vocabulary import Ending, Task
+
+_LIVE_HINT = "Give the tool a stand-in, or pass --allow-live."
+_TRIES = 3
+_MOST_UNSCORED_IN_A_ROW = 32
+
+
+@dataclass
+class Evaluator:
+    driver: Driver
+    store: Store
+    meter: Meter
+    concurrency: int = 16
+    samples: int = 1
+    progress: Progress = field(default_factory=Progress)
+    repeater: Driver | None = None
+    """Plays an episode again that has already called a live tool. With none, such an episode stays unscored."""
+
+    def __post_init__(self) -> None:
+        self._executors: dict[str, type[Executor]] = {}
+        self._seen: set[EpisodeKey] = set()
+        self._unscored_in_a_row = 0
+
+    async def evaluate(self, programs: Sequence[Program], tasks: Sequence[Task], title: str) -> list[Scores]:
+        """Each program's scores. If the run must stop, the calls in flight are first finished and kept."""
+        self.store.add_tasks(tasks)
+        for program in programs:
+            if program.fingerprint not in self._executors:
+                self._executors[program.fingerprint] = to_executor(program)
+                self.store.add_harness(program)
+        total = len(programs) * len(tasks) * self.samples
+        self.progress.stage(title, total)
+        jobs = ((key, task) for program in programs for task in tasks for key in self._keys(program, task))
+        failures: list[HarnessError] = []
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(self.concurrency, total)):
+                workers.create_task(self._work(jobs, failures))
+        if failures:
+            raise self.meter.halted or failures[0]
+        return [self.finished(program, tasks) for program in programs]
+
+    def finished(self, program: Program, tasks: Sequence[Task]) -> Scores:
+        """The episodes that are in the store so far."""
+        scores = (self.store.score(key) for task in tasks for key in self._keys(program, task))
+        return Scores(tasks, [score for score in scores if score])
+
+    def episodes(self, program: Program, scores: Scores) -> list[Episode]:
+        """The whole records of the scored episodes."""
+        return [self.store.episode(EpisodeKey(program.fingerprint, s.task, s.sample)) for s in scores.scored]
+
+    def _keys(self, program: Program, task: Task) -> list[EpisodeKey]:
+        return [EpisodeKey(program.fingerprint, task.id, sample) for sample in range(self.samples)]
+
+    async def _work(self, jobs: Iterator[tuple[EpisodeKey, Task]], failures: list[HarnessError]) -> None:
+        try:
+            while not failures and (job := next(jobs, None)):
+                self.progress.episode(await self._score(*job), self.meter)
+        except HarnessError as error:
+            failures.append(error)
+            if not isinstance(error, BudgetExhausted):
+                self.meter.halted = self.meter.halted or error
+
+    async def _score(self, key: EpisodeKey, task: Task) -> Score:
+        score = self.store.score(key)
+        stale = score and score.ending is Ending.TIME_LIMIT and key not in self._seen
+        if score and score.success is not None and not stale:
+            self.meter.reused += score.model_calls * (key not in self._seen)
+        else:
+            score = await self._play(key, task, score)
+        self._seen.add(key)
+        return score
+
+    async def _play(self, key: EpisodeKey, task: Task, score: Score | None) -> Score:
+        """Plays an episode until it is scored, a few times at most. `score` is that of an earlier try."""
+        mark = partial(self.store.mark_live, key)
+        for _ in range(_TRIES):
+            driver = self.repeater if self.store.was_live(key) else self.driver
+            if driver is None:
+                self.progress.say(f"Task {task.id} is not run again, because it has called a live tool. {_LIVE_HINT}")
+                interrupted = Episode(key.task, key.sample, Ending.ENVIRONMENT_ERROR, error="stopped after a live call")
+                return score or self.store.add_episode(key.harness, interrupted)
+            episode = await driver.play(self._executors[key.harness], task, key.sample, before_live=mark)
+            score = self.store.add_episode(key.harness, episode)
+            if episode.scored:
+                break
+        self._unscored_in_a_row = 0 if episode.scored else self._unscored_in_a_row + 1
+        if self._unscored_in_a_row >= _MOST_UNSCORED_IN_A_ROW:
+            message = f"{self._unscored_in_a_row} episodes in a row could not be scored. The last: {episode.error}"
+            raise RunError(message, "mend that, then run the same command again to resume")
+        return Score.of(episode)

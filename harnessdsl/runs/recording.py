@@ -1,0 +1,36 @@
+"""Model calls that are budgeted, stored, and never paid for twice."""
+
+import asyncio
+from functools import partial
+from weakref import WeakValueDictionary
+
+from harnessdsl.runs.budget import Meter, most_usage
+from harnessdsl.runs.call_log import CallKey, CallLog
+from harnessdsl.runtime.caller import Caller, Place
+from harnessdsl.runtime.interfaces import Model, Sampling
+from harnessdsl.runtime.vocabulary import Ask, Reply
+
+
+class RecordingCaller(Caller):
+    """A child harness that sends what its parent sent, at the same place, gets its parent's reply for free."""
+
+    def __init__(
+        self, model: Model, temperature: float, seed: int, log: CallLog, meter: Meter, role: str, variant: str = ""
+    ) -> None:
+        """`variant` tells apart settings that change a model's replies under one name."""
+        super().__init__(model, temperature, seed)
+        self.log, self.meter, self.role = log, meter, role
+        self.identity = f"{model.name} {variant}".strip()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def call(self, ask: Ask, place: Place) -> Reply:
+        key = CallKey.of(self.identity, ask, place, self.sampling(place))
+        async with self._locks.setdefault(key.id, asyncio.Lock()):
+            if reply := self.log.find(key.id):
+                self.meter.reused += 1
+                return reply
+            return self.log.add(key, await super().call(ask, place))
+
+    async def attempt(self, ask: Ask, sampling: Sampling) -> Reply:
+        most = most_usage(ask, self.model.reply_tokens)
+        return await self.meter.send(self.role, ask.purpose, most, partial(super().attempt, ask, sampling))

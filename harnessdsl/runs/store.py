@@ -1,0 +1,134 @@
+"""The run store: settings, tasks, harnesses, calls and episodes."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harnessdsl.errors import InputError
+from harnessdsl.language.program import Program
+from harnessdsl.runs.call_log import CallLog
+from harnessdsl.runs.database import Database, to_json
+from harnessdsl.runs.scores import Score
+from harnessdsl.runtime import vocabulary
+from harnessdsl.runtime.episode import Episode
+from harnessdsl.runtime.values import fit
+from harnessdsl.runtime.vocabulary import Ask, Ending, Event, Grade, Result, RunTool, Task
+
+_WHERE = "WHERE harness = ? AND task = ? AND sample = ?"
+_SCORE = "task, sample, ending, success, reward, model_calls, input_tokens, output_tokens, error"
+
+
+class EpisodeKey(NamedTuple):
+    harness: str
+    task: str
+    sample: int
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database = Database(folder)
+        self.calls = CallLog(self.database)
+        self.close = self.database.close
+
+    def recall(self, name: str) -> Any:
+        return next(
+            (json.loads(body) for (body,) in self.database.rows("SELECT body FROM records WHERE name = ?", name)), None
+        )
+
+    def record(self, name: str, body: Any) -> None:
+        self.database.rows("INSERT OR REPLACE INTO records VALUES (?, ?)", name, to_json(body))
+
+    def claim(self, settings: Mapping[str, Any]) -> bool:
+        """Whether this resumes a run. A folder belongs to its settings once an episode has been scored under them."""
+        now, before = json.loads(to_json(settings)), self.recall("settings") or {}
+        changed = [
+            _change(name, before.get(name), now.get(name)) for name in before | now if before.get(name) != now.get(name)
+        ]
+        if not changed:
+            return True
+        if self.database.rows("SELECT 1 FROM episodes WHERE success IS NOT NULL UNION SELECT 1 FROM live_episodes"):
+            hint = "go back to those settings to resume it, or give another --out"
+            raise InputError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}", hint)
+        with self.database.transaction() as connection:  # The calls and the bill stay.
+            for table in ("episodes", "tasks", "records"):
+                connection.execute(f"DELETE FROM {table}")
+        self.record("settings", now)
+        return False
+
+    def add_tasks(self, tasks: Iterable[Task]) -> None:
+        with self.database.transaction() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO tasks VALUES (?, ?)", ((task.id, to_json(task)) for task in tasks)
+            )
+
+    def add_harness(self, program: Program) -> None:
+        files = to_json(program.files("main.harness"))
+        self.database.rows("INSERT OR IGNORE INTO harnesses VALUES (?, ?)", program.fingerprint, files)
+
+    def add_episode(self, harness: str, episode: Episode) -> Score:
+        score, feedback = Score.of(episode), episode.grade.feedback if episode.grade else ""
+        figures = score._replace(error=fit(score.error))
+        rest = (episode.seconds, fit(feedback), to_json(episode.answer), to_json(list(map(_pack, episode.events))))
+        self.database.rows(f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * 14)})", harness, *figures, *rest)
+        return score
+
+    def score(self, key: EpisodeKey) -> Score | None:
+        for row in self.database.rows(f"SELECT {_SCORE} FROM episodes {_WHERE}", *key):
+            raw = Score(*row)
+            success = None if raw.success is None else bool(raw.success)
+            return raw._replace(ending=Ending(raw.ending), success=success)
+        return None
+
+    def episode(self, key: EpisodeKey) -> Episode:
+        columns = "ending, success, reward, feedback, answer, events, error, seconds"
+        ((ending, success, reward, feedback, answer, packed, *rest),) = self.database.rows(
+            f"SELECT {columns} FROM episodes {_WHERE}", *key
+        )
+        grade = None if success is None else Grade(reward, bool(success), feedback)
+        events = [self._unpack(event) for event in json.loads(packed)]
+        return Episode(key.task, key.sample, Ending(ending), json.loads(answer), grade, events, *rest)
+
+    def count_episodes(self) -> list[tuple[str, str | None, int]]:
+        """The number of episodes for each ending and error, most first. Scored ones have None for an error."""
+        error = "CASE WHEN success IS NULL THEN error END"
+        return self.database.rows(f"SELECT ending, {error}, count(*) FROM episodes GROUP BY 1, 2 ORDER BY 3 DESC")
+
+    def backends(self) -> list[str]:
+        """All that has served the policy."""
+        query = "SELECT DISTINCT backend FROM attempts WHERE role = 'policy' AND backend != '' ORDER BY 1"
+        return [backend for (backend,) in self.database.rows(query)]
+
+    def mark_live(self, key: EpisodeKey) -> None:
+        self.database.rows("INSERT OR IGNORE INTO live_episodes VALUES (?, ?, ?)", *key)
+
+    def was_live(self, key: EpisodeKey) -> bool:
+        return bool(self.database.rows(f"SELECT 1 FROM live_episodes {_WHERE}", *key))
+
+    def _unpack(self, event: dict[str, Any]) -> Event:
+        if event["type"] == "Ask":
+            return Event(self.calls.request(event["call"]), self.calls.find(event["call"]))
+        fields = event["request"]
+        match event["type"]:
+            case "RunTool":
+                return Event(RunTool(**fields), Result(**event["response"]))
+            case "RunFunction":
+                fields["args"] = tuple(fields["args"])
+            case "Choose":
+                fields["options"] = tuple(fields["options"])
+            case "Submit":
+                fields["ending"] = Ending(fields["ending"])
+        return Event(getattr(vocabulary, event["type"])(**fields), event["response"])
+
+
+def _pack(event: Event) -> dict[str, Any]:
+    if isinstance(event.request, Ask):
+        return {"type": "Ask", "call": event.response.id}
+    return {"type": type(event.request).__name__, "request": event.request, "response": event.response}
+
+
+def _change(name: str, before: Any, now: Any) -> str:
+    if name in ("harness", "tasks") or isinstance(before, dict | list):
+        return f"`{name}` has changed"
+    return f"`{name}` was {json.dumps(before)} and is now {json.dumps(now)}"
