@@ -7,41 +7,55 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harnessdsl.api.agent import Agent
+    from harnessdsl.api.async_agent import AsyncAgent
+    from harnessdsl.api.doctor import doctor
     from harnessdsl.api.evolve import evolve, evolve_async
+    from harnessdsl.api.init import init
     from harnessdsl.api.language import CheckResult, check, compile_file, format_file
     from harnessdsl.api.results import EvolveResult, RunResult
     from harnessdsl.api.run import run, run_async
     from harnessdsl.api.show import show
     from harnessdsl.environments import graders
     from harnessdsl.environments.suite import Suite
-    from harnessdsl.errors import HarnessError, InputError, RunError
+    from harnessdsl.errors import HarnessError, InputError, Outage, RunError
     from harnessdsl.language.diagnostics import CheckError, Diagnostic
     from harnessdsl.models.scripted import ScriptedModel
+    from harnessdsl.runtime.episode import Episode
     from harnessdsl.runtime.vocabulary import Ask, Grade, Message, Reply, Result, Task
 
 _HOMES = {
+    "api.agent": "Agent",
+    "api.async_agent": "AsyncAgent",
+    "api.doctor": "doctor",
     "api.evolve": "evolve evolve_async",
+    "api.init": "init",
     "api.language": "CheckResult check compile_file format_file",
     "api.results": "EvolveResult RunResult",
     "api.run": "run run_async",
     "api.show": "show",
     "environments.suite": "Suite",
-    "errors": "HarnessError InputError RunError",
+    "errors": "HarnessError InputError Outage RunError",
     "language.diagnostics": "CheckError Diagnostic",
     "models.scripted": "ScriptedModel",
+    "runtime.episode": "Episode",
     "runtime.vocabulary": "Ask Grade Message Reply Result Task",
 }
 
 __all__ = [
+    "Agent",
     "Ask",
+    "AsyncAgent",
     "CheckError",
     "CheckResult",
     "Diagnostic",
+    "Episode",
     "EvolveResult",
     "Grade",
     "HarnessError",
     "InputError",
     "Message",
+    "Outage",
     "Reply",
     "Result",
     "RunError",
@@ -51,10 +65,12 @@ __all__ = [
     "Task",
     "check",
     "compile_file",
+    "doctor",
     "evolve",
     "evolve_async",
     "format_file",
     "graders",
+    "init",
     "run",
     "run_async",
     "show",

@@ -24,6 +24,8 @@ from harnessdsl.runtime.driver import Driver
 from harnessdsl.runtime.interfaces import Abilities, Environment, Model
 from harnessdsl.runtime.vocabulary import Task
 
+_DEFAULT_NOTICE = f"""Using the small built-in model, {DEFAULT_MODEL}.
+For a stronger one: --model openai:NAME --base-url URL, or --model local:ID"""
 _NOT_RECORDED = {"env", "model", "proposer", "base_url", "proposer_url", "extra_body"}
 """These may hold objects or keys. The models' and the environment's own details stand in for them."""
 
@@ -77,9 +79,7 @@ async def open_session(
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(environment.running())
         if options.model is None:
-            progress.say(
-                f"Using the small built-in model, {DEFAULT_MODEL}.\nFor a stronger one: --model openai:NAME --base-url URL"
-            )
+            progress.say(_DEFAULT_NOTICE)
         progress.stage(f"starting {models['policy'].name}", 0)
         abilities = {}
         for role, model in models.items():

@@ -57,8 +57,11 @@ class Setup:
                 raise CheckError([Diagnostic(f"{model.name} cannot continue a message", prefill.at, hint)])
 
 
-def examine(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool) -> Setup:
-    """Reads and checks. With no environment named, names are checked against `qa` or, without `assume_qa`, not at all."""
+def examine(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool, live: bool = False) -> Setup:
+    """Reads and checks. With no environment named, names are checked against `qa` if `assume_qa`, and else pass.
+
+    The fields of `live` tasks are not known in advance.
+    """
     path = Path(file)
     program = read_program(path)
     options = resolve(command, path.parent, given)
@@ -78,12 +81,13 @@ def examine(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bo
             problem = Diagnostic(error.message, clause.name.at, error.hint or "name another environment")
             program, known = replace(program, problems=(*program.problems, problem)), False
     signature = environment.signature() if known else Signature()
+    signature = replace(signature, task_fields=None) if live else signature
     return Setup(program.select(options.block), options, environment, signature, check(program, signature))
 
 
-def prepare(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool = True) -> Setup:
+def prepare(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bool = True, live: bool = False) -> Setup:
     """As `examine`, but a harness with errors raises CheckError."""
-    setup = examine(command, file, given, assume_qa=assume_qa)
+    setup = examine(command, file, given, assume_qa=assume_qa, live=live)
     if found := errors(setup.diagnostics):
         raise CheckError(found)
     return setup
@@ -104,5 +108,5 @@ def make_model(spec: Any, base_url: str | None, options: Options) -> Model:
 
         return LocalModel(name, options.device, options.dtype)
     name = "NAME" if colon and kind in ("openai", "local") else spec
-    hint = f"write openai:{name} for a model behind any OpenAI-compatible endpoint, or local:{name} for one from Hugging Face"
+    hint = f"write openai:{name} for an OpenAI-compatible endpoint, or local:{name} for a Hugging Face model"
     raise InputError(f"unknown model `{spec}`", hint)

@@ -35,9 +35,7 @@ async def _show(setup: Setup) -> str:
             raise InputError("the workflow calls a live tool first", "give it a stand-in, or pass --allow-live")
 
     try:
-        episode = await driver.play(
-            to_executor(setup.program), _first_task(setup), graded=False, before_live=refuse_live
-        )
+        episode = await driver.play(to_executor(setup.program), _first_task(setup), before_live=refuse_live)
     except _Shown as shown:
         return shown.message
     raise RunError(episode.error or "the episode ends without asking the model", "there is no request to show")

@@ -59,7 +59,7 @@ def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 
 
 def _parameter(name: str) -> inspect.Parameter:
-    """Flags are read as text and default to None, so that Options validates them and the settings file shows through."""
+    """Flags are read as text and default to None, so Options validates them and the settings file shows through."""
     field, flag = Options.model_fields[name], name.replace("_", "-")
     words = (
         f"{field.description} [default: {field.default:g}]"

@@ -37,9 +37,8 @@ def print_accounts(result: RunResult, output: Output) -> None:
     money = "" if cost.money is None else f"; {cost.money:,.4g} at your prices"
     output.line(f"episodes  {result.scored:,} scored, {result.unscored:,} unscored ({endings or 'none ended'})")
     output.line(f"calls     {result.model_calls:,} sent, {result.reused_calls:,} reused")
-    output.line(
-        f"cost      {count(cost.calls, 'call')} in all{trouble}; {cost.input_tokens:,} tokens in, {cost.output_tokens:,} out{money}"
-    )
+    tokens = f"{cost.input_tokens:,} tokens in, {cost.output_tokens:,} out"
+    output.line(f"cost      {count(cost.calls, 'call')} in all{trouble}; {tokens}{money}")
     output.line(f"folder    {result.out}")
     for warning in result.warnings:
         output.note(f"warning: {warning}")

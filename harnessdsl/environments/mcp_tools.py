@@ -50,7 +50,7 @@ class McpServer:
     @cached_property
     def tools(self) -> list[McpTool]:
         if importlib.util.find_spec("mcp") is None:
-            raise InputError("MCP tools need the `mcp` package", "pip install 'harnessdsl[mcp]'")
+            raise InputError("MCP tools need the `mcp` package", 'in the harnessdsl folder, run `pip install ".[mcp]"`')
         # On a thread with its own event loop, because the caller may be inside one.
         with ThreadPoolExecutor(1) as pool:
             listed = {each.name: each for each in pool.submit(lambda: asyncio.run(self._list())).result()}

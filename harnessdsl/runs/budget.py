@@ -14,6 +14,12 @@ from harnessdsl.runtime.vocabulary import Ask, Reply, Usage
 _TEMPLATE_TOKENS = 64
 """What a chat template may add to a request; four times as much with tools."""
 
+_OPEN = """INSERT INTO attempts (role, purpose, state, input_tokens, output_tokens)
+    VALUES (?, ?, 'sent', ?, ?) RETURNING id"""
+_SETTLE = """UPDATE attempts SET (state, input_tokens, output_tokens, estimated, backend, error) = (?, ?, ?, ?, ?, ?)
+    WHERE id = ?"""
+_TOTALS = "SELECT role, sum(input_tokens), sum(output_tokens), count(*) FROM attempts WHERE {condition} GROUP BY role"
+
 
 @dataclass(frozen=True)
 class Spend:
@@ -79,8 +85,8 @@ class Meter:
         return self.prices.get(role, Price())
 
     def _total(self, condition: str) -> Spend:
-        query = f"SELECT role, sum(input_tokens), sum(output_tokens), count(*) FROM attempts WHERE {condition} GROUP BY role"
-        return sum((self.price(role).of(*amounts) for role, *amounts in self._database.rows(query)), Spend())
+        rows = self._database.rows(_TOTALS.format(condition=condition))
+        return sum((self.price(role).of(*amounts) for role, *amounts in rows), Spend())
 
     def bill(self) -> dict[str, Any]:
         """The whole run's use. An attempt that never came back counts as a call, and its tokens are not known."""
@@ -103,15 +109,13 @@ class Meter:
             await self._settled.wait()
         if self.halted:
             raise self.halted
-        insert = "INSERT INTO attempts (role, purpose, state, input_tokens, output_tokens) VALUES (?, ?, 'sent', ?, ?) RETURNING id"
-        ((row,),) = self._database.rows(insert, role, purpose, most.input_tokens, most.output_tokens)
+        ((row,),) = self._database.rows(_OPEN, role, purpose, most.input_tokens, most.output_tokens)
         self.spent, self.sent, self._in_flight = self.spent + held, self.sent + 1, self._in_flight + 1
 
         def settle(state: str, reply: Reply, error: str = "") -> None:
             usage = reply.usage
-            update = "UPDATE attempts SET (state, input_tokens, output_tokens, estimated, backend, error) = (?, ?, ?, ?, ?, ?) WHERE id = ?"
             self._database.rows(
-                update,
+                _SETTLE,
                 state,
                 usage.input_tokens,
                 usage.output_tokens,

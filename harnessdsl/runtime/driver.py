@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from harnessdsl.errors import InputError, Outage, RunError
 from harnessdsl.runtime.caller import Caller, Place
@@ -29,6 +29,9 @@ from harnessdsl.runtime.vocabulary import (
     TellUser,
 )
 
+Person: TypeAlias = Callable[[str], Awaitable[str | None]]
+"""A real user: their response to a reply, or None when they have finished."""
+
 
 def first_option(choice: Choose) -> str:
     return choice.options[0]
@@ -36,7 +39,10 @@ def first_option(choice: Choose) -> str:
 
 @dataclass
 class Driver:
-    """Plays episodes, any number at once. The model must be started, and the environment running."""
+    """Plays episodes, any number at once. The model must be started, and the environment running.
+
+    An outage, or a crash in the environment, ends an episode with an `error`. Only a broken set-up raises.
+    """
 
     environment: Environment
     caller: Caller
@@ -48,34 +54,19 @@ class Driver:
         self.live_tools = {tool.name for tool in self.signature.tools or () if tool.live}
 
     async def play(
-        self,
-        harness: type[Executor],
-        task: Task,
-        sample: int = 0,
-        *,
-        graded: bool = True,
-        before_live: Callable[[], None] = lambda: None,
+        self, harness: type[Executor], task: Task, sample: int = 0, before_live: Callable[[], None] = lambda: None
     ) -> Episode:
-        """One episode. An outage or a crash in the environment leaves it unscored; a broken set-up raises.
+        """A graded episode. `before_live` is called just before each call to a live tool."""
+        executor = self._executor(harness, task, has_user=self.signature.has_user)
+        return await _Play(self, executor, task, sample, before_live).episode(graded=True)
 
-        `before_live` is called just before each call to a live tool.
-        """
-        tools, has_user = self.signature.tools or (), self.signature.has_user
-        executor = harness(task, tools, native_tools=self.native_tools, has_user=has_user)
-        play, started = _Play(self, executor, task, sample, before_live), time.monotonic()
-        grade, error = None, ""
-        try:
-            async with self.environment.open(task, play.ask_aside) as world:
-                submission = await play.until_submitted(world)
-                ending = submission.ending
-                grade = await play.grade(world, submission) if graded else None
-        except (InputError, RunError):
-            raise
-        except Outage as outage:
-            ending, grade, error = Ending.OUTAGE, None, outage.message
-        except Exception as crash:
-            ending, grade, error = Ending.ENVIRONMENT_ERROR, None, f"{type(crash).__name__}: {crash}"
-        return Episode(task.id, sample, ending, executor.answer, grade, play.events, error, time.monotonic() - started)
+    async def serve(self, harness: type[Executor], task: Task, person: Person | None = None) -> Episode:
+        """An episode with no grader, and with no user but a real one."""
+        executor = self._executor(harness, task, has_user=person is not None)
+        return await _Play(self, executor, task, person=person).episode(graded=False)
+
+    def _executor(self, harness: type[Executor], task: Task, *, has_user: bool) -> Executor:
+        return harness(task, self.signature.tools or (), native_tools=self.native_tools, has_user=has_user)
 
 
 @dataclass
@@ -83,11 +74,28 @@ class _Play:
     driver: Driver
     executor: Executor
     task: Task
-    sample: int
-    before_live: Callable[[], None]
+    sample: int = 0
+    before_live: Callable[[], None] = lambda: None
+    person: Person | None = None
     events: list[Event] = field(default_factory=list)
     positions: Counter[str] = field(default_factory=Counter)
     deadline: asyncio.Timeout | None = None
+
+    async def episode(self, *, graded: bool) -> Episode:
+        grade, error, started = None, "", time.monotonic()
+        try:
+            async with self.driver.environment.open(self.task, self.ask_aside) as world:
+                submission = await self.until_submitted(world)
+                ending = submission.ending
+                grade = await self.grade(world, submission) if graded else None
+        except (InputError, RunError):
+            raise
+        except Outage as outage:
+            ending, grade, error = Ending.OUTAGE, None, outage.message
+        except Exception as crash:
+            ending, grade, error = Ending.ENVIRONMENT_ERROR, None, f"{type(crash).__name__}: {crash}"
+        seconds = time.monotonic() - started
+        return Episode(self.task.id, self.sample, ending, self.executor.answer, grade, self.events, error, seconds)
 
     async def until_submitted(self, world: World) -> Submit:
         steps = self.executor.run()
@@ -95,8 +103,9 @@ class _Play:
             async with asyncio.timeout(self.executor.limits.seconds) as self.deadline:
                 request = next(steps)
                 while not isinstance(request, Submit):
-                    response = None if isinstance(request, Note) else await self.serve(request, world)
+                    response = None if isinstance(request, Note) else await self.answer(request, world)
                     self.events.append(Event(request, response))
+                    await asyncio.sleep(0)  # Lets the deadline and other episodes in, even if nothing else ever waits.
                     request = steps.send(response)
         except TimeoutError:
             if not (self.deadline and self.deadline.expired()):
@@ -108,8 +117,7 @@ class _Play:
         self.events.append(Event(request))
         return request
 
-    async def serve(self, request: Request, world: World) -> Any:
-        await asyncio.sleep(0)  # Lets the deadline and other episodes in, even if nothing below ever waits.
+    async def answer(self, request: Request, world: World) -> Any:
         match request:
             case Ask():
                 return await self.ask(request, "policy")
@@ -119,19 +127,32 @@ class _Play:
                 return await world.call(request.name, deepcopy(dict(request.args)))
             case RunFunction():
                 return await world.function(request.name, deepcopy(request.args))
+            case TellUser() if self.person:
+                started, when = time.monotonic(), self.move_deadline(None)
+                response = await self.person(request.text)
+                self.move_deadline(when and when + time.monotonic() - started)
+                return response
             case TellUser():
                 return await world.respond(request.text)
             case Choose():
                 return self.driver.controller(request)
+
+    def move_deadline(self, to: float | None) -> float | None:
+        """Gives the deadline as it was."""
+        if self.deadline is None or self.deadline.expired():
+            return None
+        before = self.deadline.when()
+        self.deadline.reschedule(to)
+        return before
 
     async def ask(self, ask: Ask, speaker: str) -> Reply:
         place = Place(self.task.id, self.sample, self.positions[speaker], speaker)
         self.positions[speaker] += 1
         started = time.monotonic()
         reply = await self.driver.caller.call(ask, place)
-        if self.deadline and (when := self.deadline.when()) and not self.deadline.expired():
+        if when := self.move_deadline(None):
             # A reused reply comes at once, but uses up as much of the time limit as it first did.
-            self.deadline.reschedule(when - max(reply.seconds - (time.monotonic() - started), 0))
+            self.move_deadline(when - max(reply.seconds - (time.monotonic() - started), 0))
         return reply
 
     async def ask_aside(self, ask: Ask) -> Reply:

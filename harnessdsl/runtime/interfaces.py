@@ -102,6 +102,10 @@ class Environment(ABC):
         """Holds what all of a run's worlds share, and refuses a run that cannot work before any model call."""
         yield
 
+    def live_fields(self) -> dict[str, Value]:
+        """The fields that it can give a live task by itself."""
+        return {}
+
     def with_stand_ins(self) -> "Environment":
         """This environment with each live tool replaced by its stand-in. A tool that has none stays `live`."""
         return self

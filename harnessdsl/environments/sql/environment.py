@@ -67,6 +67,9 @@ class SqlEnvironment(Environment):
         with self._runner.open():
             yield SqlWorld(self._runner, self.limits, self._database(task), task.reference)
 
+    def live_fields(self) -> dict[str, Value]:
+        return {"schema": Database.at(self.sources.database).schema()} if self.sources.database else {}
+
     def details(self) -> dict[str, Value]:
         databases = {problem.database for problem in self._problems.values()}
         return {"databases": sorted(database.digest() for database in databases)}
