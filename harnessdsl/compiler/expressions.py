@@ -8,6 +8,7 @@ import libcst as cst
 from harnessdsl.compiler import python as py
 from harnessdsl.language import ast
 from harnessdsl.language.typecheck import FUNCTIONS
+from harnessdsl.runtime.values import bounded
 
 _RECORDS = {"task", "reply", "call", "result", "steps", "history", "chosen", "memory", "request"}
 _RENAMED = {"len": "length", "json": "to_json"}
@@ -76,7 +77,7 @@ class Expressions:
                 return self.text(node)
             case ast.ListOf():
                 values = [self.value(item) for item in node.items]
-                return py.literal(values) if all(map(_is_literal, node.items)) else py.call("items", *values)
+                return py.literal(values) if _is_literal_list(node) else py.call("items", *values)
             case ast.Name():
                 return py.call("whole", self._name(node)) if node.name in _RECORDS else self._name(node)
             case ast.Attribute(record=ast.Name() as record) if record.name in _RECORDS:
@@ -142,8 +143,11 @@ def member(record: py.Expr, key: str) -> py.Expr:
     return py.attribute(record, key) if py.is_plain(key) else py.subscript(record, py.string(key))
 
 
-def _is_literal(node: ast.Expression) -> bool:
-    return isinstance(node, ast.Constant | ast.Number) or (isinstance(node, ast.Text) and node.literal is not None)
+def _is_literal_list(node: ast.ListOf) -> bool:
+    """Whether a list holds only literals, and is small enough to be a value."""
+    literals = [item.value for item in node.items if isinstance(item, ast.Constant | ast.Number)]
+    texts = [item.literal for item in node.items if isinstance(item, ast.Text) and item.literal is not None]
+    return len(literals) + len(texts) == len(node.items) and bounded([*literals, *texts]) is not None
 
 
 def _not(value: py.Expr) -> py.Expr:

@@ -136,7 +136,10 @@ def nodes(root: cst.CSTNode) -> Iterator[cst.CSTNode]:
     stack = [root]
     while stack:
         yield (node := stack.pop())
-        stack += node.children
+        for field in node.__dataclass_fields__:  # `children` rebuilds the node, which takes several times as long.
+            value = getattr(node, field)
+            parts = value if isinstance(value, list | tuple) else [value]
+            stack += [part for part in parts if isinstance(part, cst.CSTNode)]
 
 
 def contains(root: cst.CSTNode, kind: type[cst.CSTNode]) -> bool:

@@ -16,6 +16,18 @@ class Node(BaseModel):
 
     at: InstanceOf[Span] = Field(default=Span(), repr=False, exclude=True)
 
+    def __eq__(self, other: object) -> bool:
+        pairs: list[tuple[Any, Any]] = [(self, other)]  # The deepest tree is too deep for a recursive comparison.
+        while pairs:
+            left, right = pairs.pop()
+            if isinstance(left, Node) and type(left) is type(right):
+                pairs += ((value, vars(right)[name]) for name, value in vars(left).items())
+            elif isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
+                pairs += zip(left, right, strict=True)
+            elif isinstance(left, Node | tuple) or left != right:
+                return False
+        return True
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 

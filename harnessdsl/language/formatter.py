@@ -218,5 +218,7 @@ def _raw(literal: str, indent: str) -> str:
         return f'r"{literal}"'
     first, _, rest = literal.partition("\n")
     forms = [literal, _block(literal, indent), first + _block(rest, indent)]
+    if '"""' in literal:  # These can stand only at the very end, where they run into the closing quotes.
+        forms = [form.rstrip() for form in forms]
     exact = (form for form in forms[("\n" in literal) :] if texts.dedent([form]) == [literal])
     return f'r"""{next(exact, literal)}"""'

@@ -13,6 +13,7 @@ from harnessdsl.language import ast
 from harnessdsl.language.builder import COMMENTED, Builder
 from harnessdsl.language.diagnostics import CheckError, Diagnostic, Source, Span
 from harnessdsl.language.syntax_errors import explain
+from harnessdsl.language.typecheck import FUNCTIONS
 from harnessdsl.limits import MAX_NESTING, MAX_SOURCE_BYTES
 
 _MOST_SYNTAX_ERRORS = 10
@@ -117,6 +118,8 @@ def _refuse_deep(tree: Tree[Token], source: Source) -> None:
     while stack:
         node, operations, compounds = stack.pop()
         operations, compounds = operations + (node.data in _OPERATIONS), compounds + (node.data in _COMPOUNDS)
+        if node.data == "apply" and node.children[0] not in FUNCTIONS:
+            operations += 1  # It compiles to two of the 200 brackets that Python can nest.
         if max(operations, compounds) > MAX_NESTING:
             raise _too_deep(Span(source, node.meta.start_pos, node.meta.end_pos))
         stack += [(child, operations, compounds) for child in node.children if isinstance(child, Tree)]

@@ -1,8 +1,7 @@
 """The statements of a workflow. An executor is a pure generator: it yields requests, and does no I/O."""
 
-import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harnessdsl.runtime import wording
@@ -12,7 +11,7 @@ from harnessdsl.runtime.history import History, Turn, clip
 from harnessdsl.runtime.prompt import opening_messages
 from harnessdsl.runtime.protocols.base import Unreadable
 from harnessdsl.runtime.toolbox import Call, Toolbox, without_reasoning
-from harnessdsl.runtime.values import Lists, Record, admit, bounded, fit
+from harnessdsl.runtime.values import Lists, Record, admit, bounded, fit, identity
 from harnessdsl.runtime.vocabulary import (
     Ask,
     Choose,
@@ -40,7 +39,7 @@ class _Shared:
     tokens: int = 0
     errors: int = 0
     tool_calls: int = 0
-    attempts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    attempts: Counter[Hashable] = field(default_factory=Counter)
 
 
 class _Submitted(Exception):
@@ -66,22 +65,21 @@ class Executor(Clauses):
         has_user: bool = False,
         audit: bool = False,
     ) -> None:
-        self._task = Task(task.id, fit(task.text), {name: admit(v) for name, v in task.fields.items()}, task.messages)
+        earlier = tuple(replace(message, text=fit(message.text)) for message in task.messages)
+        self._task = Task(fit(task.id), fit(task.text), {name: admit(v) for name, v in task.fields.items()}, earlier)
         self._tools, self._native_tools, self._has_user, self._audit = tools, native_tools, has_user, audit
         self._shared = _Shared(self.limits)
         self._chain: list[Executor] = [self]
         self._history = History()
         self._tokens_in_view = 0
-        self._manual_placed = False
-        self.task = Record(**{**self._task.fields, "id": task.id, "text": self._task.text})
+        self.task = Record(**{**self._task.fields, "id": self._task.id, "text": self._task.text})
         self.reply, self.call, self.result, self.memory, self.chosen = Record(), Record(), Record(), Record(), Lists()
         self.answer: Value = None
         self.answered = False
 
     @property
-    def tools(self) -> str:
-        self._manual_placed = True
-        return self._toolbox.manual()
+    def tools(self) -> Value:
+        return admit(self._toolbox.manual())
 
     @property
     def steps(self) -> Record:
@@ -185,7 +183,9 @@ class Executor(Clauses):
             return None
         taken = self.chosen[name]
         state = {"steps": self.steps.used, "errors": self.steps.errors, "budget": self.steps.left}
-        option: str = yield Choose(name, allowed, {**state, "last": taken[-1] if taken else None, **(features or {})})
+        state["last"] = taken[-1] if taken else None
+        own = {f"({source})" if source in state else source: value for source, value in (features or {}).items()}
+        option: str = yield Choose(name, allowed, state | own)
         self.chosen[name] = [*taken, option]
         return option
 
@@ -202,9 +202,7 @@ class Executor(Clauses):
         self._toolbox = Toolbox(self.tool_style, self._tools, descriptions, decoys, self._native_tools)
         if self._toolbox.falls_back:
             yield Note("protocol", "json")
-        self._history.opening = yield from opening_messages(
-            self, self._toolbox, self._task.messages, lambda: self._manual_placed
-        )
+        self._history.opening = yield from opening_messages(self, self._toolbox, self._task.messages)
         try:
             yield from self.workflow()
         except _Submitted:
@@ -250,7 +248,7 @@ class Executor(Clauses):
         self._add(Turn((said, Message("user", notice))))
 
     def _run_call(self, call: Call, index: int, *, by_model: bool, misfit: str | None = None) -> Steps[Message]:
-        toolbox, attempt = self._toolbox, (call.name, json.dumps(call.args, sort_keys=True))
+        toolbox, attempt = self._toolbox, identity([call.name, dict(call.args)])
         alias, repeats = toolbox.alias(call.name), self._shared.attempts[attempt]
         self._shared.attempts[attempt] += 1
         self.call = Record(

@@ -32,7 +32,10 @@ class History:
         messages += [Message("user", note) for note in notes if note]
         if messages[-1].role == "assistant":
             messages.append(Message("user", wording.CONTINUE))
-        return alternate(messages)
+        return tuple(  # Some endpoints refuse a blank message.
+            message if message.text.strip() or message.role != "user" else Message("user", wording.EMPTY_MESSAGE)
+            for message in alternate(messages)
+        )
 
 
 def alternate(messages: Iterable[Message]) -> tuple[Message, ...]:

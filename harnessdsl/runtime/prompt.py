@@ -1,28 +1,28 @@
 """The opening messages, which are rendered once and always stay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from harnessdsl.runtime.clauses import Clauses, Example, evaluate
 from harnessdsl.runtime.toolbox import Toolbox
 from harnessdsl.runtime.vocabulary import Message, Steps
 
 
-def opening_messages(
-    clauses: Clauses, toolbox: Toolbox, earlier: Sequence[Message], manual_placed: Callable[[], bool]
-) -> Steps[list[Message]]:
+def opening_messages(clauses: Clauses, toolbox: Toolbox, earlier: Sequence[Message]) -> Steps[list[Message]]:
     """The system message, the examples, the task's earlier messages and the user message."""
     system = yield from evaluate(clauses.system())
     rules = yield from evaluate(clauses.rules())
     examples = yield from evaluate(clauses.examples())
     user = yield from evaluate(clauses.user())
-    manual = toolbox.manual() if toolbox.in_text and not manual_placed() else ""
     instructions = "\n".join(filter(None, [system, *rules]))
-    paragraphs = [instructions, *(message.text for message in earlier if message.role == "system"), manual]
-    messages = [Message("system", "\n\n".join(filter(None, paragraphs)))] if any(paragraphs) else []
+    messages = []
     for example in examples:
         if not any(call.name in toolbox.style.hidden for call in example.calls):
             messages += _demonstration(example, toolbox)
-    return [*messages, *(message for message in earlier if message.role != "system"), Message("user", user)]
+    manual = toolbox.manual() if toolbox.in_text else ""
+    placed = any(manual in text for text in [instructions, user, *(message.text for message in messages)])
+    paragraphs = [instructions, *(m.text for m in earlier if m.role == "system"), "" if placed else manual]
+    head = [Message("system", "\n\n".join(filter(None, paragraphs)))] if any(paragraphs) else []
+    return [*head, *messages, *(message for message in earlier if message.role != "system"), Message("user", user)]
 
 
 def _demonstration(example: Example, toolbox: Toolbox) -> list[Message]:

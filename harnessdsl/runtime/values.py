@@ -120,17 +120,17 @@ def _is_whole(value: Value) -> bool:
 # Comparison
 
 
-def _identity(value: Value) -> Hashable:
+def identity(value: Value) -> Hashable:
     """Equal for equal values. Python's own equality would take true for 1."""
     if isinstance(value, list):
-        return ("list", *map(_identity, value))
+        return ("list", *map(identity, value))
     if isinstance(value, dict):
-        return frozenset(zip(value, map(_identity, value.values()), strict=True))
+        return frozenset(zip(value, map(identity, value.values()), strict=True))
     return (isinstance(value, bool), value)
 
 
 def equal(left: Value, right: Value) -> bool:
-    return _identity(left) == _identity(right)
+    return identity(left) == identity(right)
 
 
 def _ordered(left: Value, right: Value) -> bool:
@@ -155,7 +155,7 @@ def at_least(left: Value, right: Value) -> bool:
 
 def is_in(value: Value, container: Value) -> bool:
     if isinstance(container, list):
-        return value is not None and _identity(value) in map(_identity, container)
+        return value is not None and identity(value) in map(identity, container)
     return isinstance(container, str | dict) and isinstance(value, str) and value in container
 
 
@@ -209,17 +209,22 @@ def length(value: Value) -> Value:
     return 0 if value is None else len(value) if isinstance(value, str | list | dict) else None
 
 
+def _lines(value: Value) -> Value:
+    """A text's lines, and any other value as it is. A final line break starts no new line."""
+    return value.replace("\r\n", "\n").removesuffix("\n").split("\n") if isinstance(value, str) else value
+
+
 def head(value: Value, count: Value = _ONE) -> Value:
     """The first `count` characters or items; with no count, the first line or item."""
     if count is _ONE:
-        return get(value.split("\n") if isinstance(value, str) else value, 0)
+        return get(_lines(value), 0)
     return value[: max(int(count), 0)] if isinstance(value, str | list) and _is_whole(count) else None
 
 
 def tail(value: Value, count: Value = _ONE) -> Value:
     """The last `count` characters or items; with no count, the last line or item."""
     if count is _ONE:
-        return get(value.split("\n") if isinstance(value, str) else value, -1)
+        return get(_lines(value), -1)
     return value[max(len(value) - int(count), 0) :] if isinstance(value, str | list) and _is_whole(count) else None
 
 
@@ -252,15 +257,15 @@ def unique(values: Value) -> Value:
         return None
     first: dict[Hashable, Value] = {}
     for value in values:
-        first.setdefault(_identity(value), value)
+        first.setdefault(identity(value), value)
     return list(first.values())
 
 
 def most_common(values: Value) -> Value:
     if not isinstance(values, list):
         return None
-    counts = Counter(_identity(value) for value in values if value is not None)
-    return max(values, key=lambda value: counts[_identity(value)], default=None)
+    counts = Counter(identity(value) for value in values if value is not None)
+    return max(values, key=lambda value: counts[identity(value)], default=None)
 
 
 def extract(value: Value, pattern: str) -> Value:

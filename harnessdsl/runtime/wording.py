@@ -5,6 +5,7 @@ The tool manuals are in `protocols`, and the reasons why a reply cannot be read 
 
 UNPARSED = "Your reply could not be read: {error}."
 EMPTY_REPLY = "(empty reply)"
+EMPTY_MESSAGE = "(empty message)"
 EMPTY_RESULT = "(no output)"
 DECOY_RESULT = "Nothing happened."
 ANSWER_RESULT = "Answer recorded."
