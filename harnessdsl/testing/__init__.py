@@ -1,0 +1,1 @@
+"""Tests of harnesses, and of the language itself."""

@@ -1,0 +1,1 @@
+"""Seeded generators of valid harnesses, and of conversations to play against them."""

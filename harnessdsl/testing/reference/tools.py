@@ -1,0 +1,155 @@
+"""A `tools` block at work: what the model is offered, how its replies are read, and how calls are shown to it."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+from harnessdsl.language import ast
+from harnessdsl.runtime.arguments import misfit
+from harnessdsl.runtime.protocols import PROTOCOLS
+from harnessdsl.runtime.protocols.base import Offer, Unreadable, Written, listing, read_arguments, typed
+from harnessdsl.runtime.vocabulary import Message, Reply, ToolCall, Value
+from harnessdsl.signature import Tool, answer_tool
+from harnessdsl.testing.reference.values import to_json
+
+_CALL_START = re.compile(r'```|<call\s|\{\s*"')
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    args: Mapping[str, Value]
+    id: str
+    opaque: Value = None
+
+
+class Tools:
+    """`texts` holds the rendered description of each decoy and redescribed tool."""
+
+    def __init__(self, block: ast.Body, real: Mapping[str, Tool], texts: Mapping[str, str], native: bool) -> None:
+        answer = block.one(ast.Answer) or ast.Answer(style="text")
+        self.style, self.marker = answer.style, answer.marker.value if answer.marker else ""
+        self.decoys = [decoy.tool.value for decoy in block.all(ast.Decoy)]
+        self.hidden = [hide.tool.value for hide in block.all(ast.Hide)]
+        declared = dict(real)
+        if self.style == "tool":
+            declared.setdefault(self.marker, answer_tool(self.marker))
+        declared |= {name: Tool(name, "") for name in self.decoys}
+        self.offers = {
+            name: Offer(replace(tool, description=texts.get(name, tool.description))) for name, tool in declared.items()
+        }
+        for use in block.all(ast.Use):
+            tool, fence = self.offers[use.tool.value].tool, use.body.one(ast.Fence)
+            renamed = replace(tool, name=(use.alias or use.tool).value)
+            self.offers[use.tool.value] = Offer(renamed, fence.label.value if fence else None)
+        self.names = {self.alias(name): name for name in self.offers if name not in self.hidden}
+        self.visible = {alias: self.offers[name] for alias, name in self.names.items()}
+        self.protocol = (block.one(ast.Protocol) or ast.Protocol(name="native")).name
+        if self.protocol == "native" and not native and self.offers:
+            self.protocol = "json"
+        self.native = self.protocol == "native"
+        self.ids: set[str] = set()
+
+    def alias(self, name: str) -> str:
+        return self.offers[name].tool.name
+
+    def how_to_answer(self) -> str:
+        match self.style:
+            case "text":
+                return "To give your final answer, reply with it and no call."
+            case "prefix":
+                return f"To give your final answer, reply with: {self.marker.strip()} YOUR ANSWER"
+            case "tool":
+                return f"To give your final answer, call {self.alias(self.marker)}."
+        return ""
+
+    def manual(self) -> str:
+        offers = list(self.visible.values())
+        if not offers:
+            return "" if self.style == "text" else self.how_to_answer()
+        lines = [listing(offers) if self.native else PROTOCOLS[self.protocol].manual(offers), self.how_to_answer()]
+        return "\n".join(filter(None, lines))
+
+    # Reading
+
+    def calls(self, text: str, reply: Reply) -> list[Call]:
+        if self.native:
+            written = [Written(c.name, read_arguments(c.name or "the call", c.arguments)) for c in reply.calls]
+        else:
+            written = PROTOCOLS[self.protocol].read(text, self.visible) if self.visible else []
+        if len(written) > 32:
+            raise Unreadable("it has more than 32 calls")
+        known = f"(the tools are: {', '.join(self.visible) or 'none'})"
+        for call in written:
+            if not call.name:
+                raise Unreadable(f"the call has no name {known}")
+            if call.name not in self.visible:
+                raise Unreadable(f"there is no tool named {call.name[:100]} {known}")
+            if reason := misfit(self.visible[call.name].tool, call.args):
+                raise Unreadable(f"bad arguments for {call.name}: {reason}")
+        origins = reply.calls if self.native else [None] * len(written)
+        return [self.call(self.names[w.name], w.args, origin) for w, origin in zip(written, origins, strict=True)]
+
+    def text_answer(self, text: str) -> str | None:
+        if self.style == "text":
+            return text.strip() or None
+        if self.style == "prefix" and self.marker in text:
+            return text[text.rindex(self.marker) + len(self.marker) :].strip() or None
+        return None
+
+    def no_answer(self) -> Unreadable:
+        how = f". {self.how_to_answer().rstrip('.')}" if self.style in ("prefix", "tool") else ""
+        return Unreadable(f"it has neither a call nor an answer{how}")
+
+    def tool_answer(self, call: Call) -> Value:
+        parameters = list(self.offers[call.name].tool.properties)
+        return call.args.get(parameters[0]) if len(parameters) == 1 else dict(call.args)
+
+    # Writing
+
+    def call(self, name: str, args: Mapping[str, Value], origin: ToolCall | None = None) -> Call:
+        if origin and origin.id and origin.id not in self.ids:
+            chosen = origin.id
+        else:
+            chosen = next(fresh for n in count(1) if (fresh := f"call{n:05}") not in self.ids)
+        self.ids.add(chosen)
+        return Call(name, args, chosen, origin.opaque if origin else None)
+
+    def said(self, text: str, calls: list[Call], opaque: Value = None) -> Message:
+        native = [ToolCall(c.id, self.alias(c.name), to_json(c.args), c.opaque) for c in calls if self.native]
+        return Message("assistant", text if native or text.strip() else "(empty reply)", tuple(native), opaque=opaque)
+
+    def written(self, call: Call) -> Message:
+        text = "" if self.native else PROTOCOLS[self.protocol].write(self.offers[call.name], call.args)
+        return self.said(text, [call])
+
+    def result(self, call: Call, text: str) -> Message:
+        text = text or "(no output)"
+        return Message("tool", text, call_id=call.id) if self.native else Message("user", text)
+
+    def example_answer(self, text: str) -> list[Message]:
+        if self.style != "tool":
+            gap = " " if self.marker and not self.marker[-1].isspace() else ""
+            return [self.said(self.marker + gap + text, [])]
+        tool = self.offers[self.marker].tool
+        args = {name: typed(tool, name, text) for name in list(tool.properties)[:1]}
+        if len(tool.properties) > 1:
+            args = {tool.main_parameter: text} if tool.main_parameter else args
+            with suppress(Unreadable):
+                args = read_arguments(tool.name, text)
+        call = self.call(self.marker, args)
+        return [self.written(call), *([self.result(call, "Answer recorded.")] if self.native else [])]
+
+
+def without_reasoning(text: str) -> str:
+    if "<think>" not in text:
+        return re.split(r"(?m)^</think>[ \t]*$", text, maxsplit=1)[-1]
+    kept = ""
+    while "<think>" in text:
+        before, _, after = text.partition("<think>")
+        if _CALL_START.search(before):
+            break
+        kept, text = kept + before, after.partition("</think>")[2]
+    return kept + text

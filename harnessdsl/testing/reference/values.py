@@ -1,0 +1,170 @@
+"""What the operators and the built-in functions give, for values of any type."""
+
+import json
+import operator
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from harnessdsl.patterns import compile_pattern
+from harnessdsl.runtime.vocabulary import Value
+
+LONGEST, DEEPEST = 1_000_000, 100
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_KINDS = {
+    type(None): "none",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: "text",
+    list: "list",
+    dict: "record",
+}
+
+
+def kind(value: Value) -> str:
+    return _KINDS[type(value)]
+
+
+def to_json(value: Value) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def inserted(value: Value) -> str:
+    return "" if value is None else value if isinstance(value, str) else to_json(value)
+
+
+def _depth(value: Value) -> int:
+    if kind(value) not in ("list", "record"):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def bounded(value: Value) -> Value:
+    """The value, or none if it is too large."""
+    return value if _depth(value) <= DEEPEST and len(inserted(value)) <= LONGEST else None
+
+
+def cut(text: str) -> str:
+    """Text from outside, within the size limit and with its lone surrogates replaced."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text[:LONGEST])
+
+
+def received(value: Value) -> Value:
+    """Data from outside."""
+    try:
+        source = json.dumps(bounded(value), ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        return None
+    return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", source))
+
+
+def number(value: int | float) -> Value:
+    """The result of arithmetic, or none if it overflowed."""
+    if abs(value) > sys.float_info.max:
+        return None
+    return int(value) if value == int(value) and abs(value) < 2**53 else value
+
+
+def equal(a: Value, b: Value) -> bool:
+    if kind(a) != kind(b):
+        return False
+    if kind(a) == "list":
+        return len(a) == len(b) and all(map(equal, a, b))
+    if kind(a) == "record":
+        return a.keys() == b.keys() and all(equal(a[key], b[key]) for key in a)
+    return bool(a == b)
+
+
+def binary(symbol: str, a: Value, b: Value) -> Value:
+    kinds = kind(a), kind(b)
+    if symbol in ("==", "!="):
+        return equal(a, b) == (symbol == "==")
+    if symbol in _ORDERINGS:
+        return kinds in (("number", "number"), ("text", "text")) and _ORDERINGS[symbol](a, b)
+    if symbol == "matches":
+        return kind(a) == "text" and compile_pattern(b).search(a) is not None
+    if symbol == "in":
+        if kind(b) == "list":
+            return a is not None and any(equal(a, item) for item in b)
+        return kinds in (("text", "text"), ("text", "record")) and a in b
+    if symbol == "+" and "none" in kinds:
+        return b if a is None else a
+    if symbol == "+" and kinds in (("text", "text"), ("list", "list")):
+        return bounded(a + b)
+    if kinds != ("number", "number"):
+        return None
+    try:
+        return number(_ARITHMETIC[symbol](a, b))
+    except (ZeroDivisionError, OverflowError):
+        return None
+
+
+def _whole(value: Value) -> bool:
+    return kind(value) == "number" and value == int(value)
+
+
+def item(container: Value, key: Value) -> Value:
+    if kind(container) == "record" and kind(key) == "text":
+        return container.get(key)
+    if kind(container) in ("list", "text") and _whole(key) and -len(container) <= key < len(container):
+        return container[int(key)]
+    return None
+
+
+def _part(end: int, whole: Value, *count: Value) -> Value:
+    """`head` where `end` is 0, and `tail` where it is -1."""
+    if kind(whole) not in ("text", "list"):
+        return None
+    if not count:
+        return item(re.split(r"\r?\n", re.sub(r"\r?\n\Z", "", whole)) if isinstance(whole, str) else whole, end)
+    if not _whole(count[0]):
+        return None
+    n = min(max(int(count[0]), 0), len(whole))
+    return whole[len(whole) - n :] if end else whole[:n]
+
+
+def _join(items: list[Value], separator: Value = "\n") -> Value:
+    return separator.join(map(inserted, items)) if kind(separator) == "text" else None
+
+
+def _unique(items: list[Value]) -> list[Value]:
+    firsts: list[Value] = []
+    for candidate in items:
+        if not any(equal(candidate, first) for first in firsts):
+            firsts.append(candidate)
+    return firsts
+
+
+def _most_common(items: list[Value]) -> Value:
+    candidates = [candidate for candidate in _unique(items) if candidate is not None]
+    return max(candidates, key=lambda candidate: sum(equal(candidate, other) for other in items), default=None)
+
+
+def _caught(match: Any) -> Value:
+    return None if match is None else match.group(1 if match.re.groups else 0)
+
+
+def _find(text: str, pattern: str) -> list[Value]:
+    return [_caught(match) for match in compile_pattern(pattern).finditer(text)]
+
+
+def _on(wanted: str, function: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda *args: function(*args) if kind(args[0]) == wanted else None
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "len": lambda x: 0 if x is None else len(x) if kind(x) in ("text", "list", "record") else None,
+    "head": lambda *args: _part(0, *args),
+    "tail": lambda *args: _part(-1, *args),
+    "lower": _on("text", str.lower),
+    "trim": _on("text", str.strip),
+    "json": to_json,
+    "join": _on("list", _join),
+    "unique": _on("list", _unique),
+    "most_common": _on("list", _most_common),
+    "extract": _on("text", lambda text, pattern: _caught(compile_pattern(pattern).search(text))),
+    "find": _on("text", _find),
+}

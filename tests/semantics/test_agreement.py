@@ -1,0 +1,187 @@
+"""The compiled executor and the reference interpreter make the same requests."""
+
+import subprocess
+import sys
+from collections import Counter
+from itertools import chain, product
+from pathlib import Path
+from random import Random
+from typing import get_args
+
+import pytest
+
+from harnessdsl import executor
+from harnessdsl.compiler import clauses, expressions, python, workflow
+from harnessdsl.language import ast
+from harnessdsl.language.checker import check, errors
+from harnessdsl.language.program import Program
+from harnessdsl.language.typecheck import FUNCTIONS
+from harnessdsl.runtime import executor as runtime
+from harnessdsl.runtime import history, values
+from harnessdsl.runtime.vocabulary import Task
+from harnessdsl.testing.agreement import cases, compare, compiled
+from harnessdsl.testing.generation.conversations import Conversation
+from harnessdsl.testing.generation.harnesses import Harnesses
+from harnessdsl.testing.generation.world import SIGNATURE
+from tests.semantics.support import checked, play
+
+SEED, QUICK = 0, range(0, 2400, 2)
+OPERATORS = get_args(ast.Binary.model_fields["operator"].annotation)
+
+
+@pytest.fixture(scope="module")
+def quick_share():
+    seen = Counter()
+    return list(cases(SEED, QUICK, seen)), seen
+
+
+def test_the_quick_share_agrees(quick_share):
+    played, _ = quick_share
+    assert len(played) == len(QUICK)
+    for case in played:
+        assert not case.disagreement, str(case)
+
+
+def test_generated_harnesses_pass_the_check(quick_share):
+    for program in {case.program.fingerprint: case.program for case in quick_share[0]}.values():
+        assert errors(check(program, SIGNATURE)) == []
+
+
+def test_the_quick_share_reaches_the_whole_language(quick_share):
+    played, seen = quick_share
+    executed = {
+        "operator": [*OPERATORS, "not", "if", "[]"],
+        "function": [*FUNCTIONS, "registered"],
+        "statement": [
+            "act",
+            "think",
+            "say",
+            "call",
+            "let",
+            "ask",
+            "delegate",
+            "if",
+            "repeat",
+            "break",
+            "choose",
+            "submit",
+        ],
+        "clause": [kind.keyword for kind in ast.Guarded.__subclasses__()] + ["remember", "elide", "keep", "stop"],
+        "clause clip": ["head", "tail", "ends"],
+        "protocol": ["native", "json", "xml", "fenced"],
+        "answer": ["text", "prefix", "tool", "none"],
+        "violation each": ["call", "request", "episode"],
+        "ending": ["submitted", "tool_ended", "user_ended", "call_limit", "token_limit", "context_overflow"],
+        "value": ["too large"],
+    }
+    assert [
+        f"{group} {name}" for group, names in executed.items() for name in names if not seen[f"{group} {name}"]
+    ] == []
+    harnesses = {case.program.fingerprint: case.program.harness for case in played}.values()
+    written = {type(item) for harness in harnesses for item in ast.find(harness, ast.Item)}
+    assert written >= {clause for kinds in ast.CLAUSES.values() for clause in kinds}
+
+
+def test_every_pair_of_types_agrees_under_every_operator_and_function():
+    samples = [
+        None,
+        True,
+        0,
+        1,
+        1.0,
+        -1,
+        2.5,
+        1e308,
+        "",
+        "a",
+        "b\r\na\n",
+        [],
+        [1, True, None, 1.0],
+        ["a"],
+        {},
+        {"a": 1},
+    ]
+    uses = [f"a {symbol} b" for symbol in OPERATORS if symbol != "matches"]
+    uses += ['a matches "a"', "not a", "-a", "a[b]", "a.a", "head(a, b)", "tail(a, b)", "join(a, b)", '"{{ a }}"']
+    uses += [f'{name}(a, "a")' if function.least == 2 else f"{name}(a)" for name, function in FUNCTIONS.items()]
+    pairs = [list(pair) for pair in product(samples, repeat=2)]
+    step = f"let a = task.items[n][0] let b = task.items[n][1] let all = lambda([{', '.join(uses)}]) let n = n + 1"
+    requests = play(f"workflow {{ let n = 0 repeat {len(pairs)} {{ {step} }} }}", task=Task("1", "", {"items": pairs}))
+    assert len(requests) == len(pairs) + 1
+
+
+def test_any_five_valid_blocks_make_a_harness_that_checks_and_runs():
+    rng = Random(1)
+    choices = [[checked(Harnesses(rng).block(kind)).harness.block(kind) for _ in range(8)] for kind in ast.KINDS]
+    empty = checked("limit calls 5").harness
+    for _ in range(25):
+        harness = empty
+        for blocks in choices:
+            harness = harness.with_block(rng.choice(blocks))
+        program = Program(harness)
+        assert errors(check(program, SIGNATURE)) == []
+        ready = compiled(program)
+        assert [compare(program, ready, Conversation(rng, program)) for _ in range(3)] == [None] * 3
+
+
+def wrap(patch, owner, name, wrapper):
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *args, **keywords: wrapper(original, *args, **keywords))
+
+
+COMPILER_BUGS = {
+    "< is <=": lambda p: p.setitem(expressions._HELPERS, "<", "at_most"),
+    "no parentheses": lambda p: p.setattr(expressions, "_held", lambda value, binding: value),
+    "Python compares any values": lambda p: p.setattr(expressions.Expressions, "_is_count", lambda *_: True),
+    "show is not clipped": lambda p: p.setattr(clauses, "_CLIPPED", clauses._IN_CALL),
+    "the last clause wins": lambda p: wrap(p, clauses.ClauseCompiler, "_first", lambda f, s, n, c: f(s, n, c[::-1])),
+    "a local hides a helper": lambda p: wrap(p, python, "fresh_name", lambda f, word, taken, other: f(word, (), other)),
+    "backslashes are lost": lambda p: wrap(p, python, "string", lambda f, text: f(text.replace("\\", ""))),
+    "deep loops stay in one function": lambda p: p.setattr(workflow, "_DEEPEST", 100),
+    "a deep break is lost": lambda p: p.setattr(workflow, "_breaks_out", lambda items: False),
+}
+RUNTIME_BUGS = {
+    "true is 1": lambda p: wrap(p, values, "identity", lambda f, value: f(int(value) if value is True else value)),
+    "tail is head": lambda p: p.setattr(executor, "tail", values.head),
+    "clip keeps the head": lambda p: wrap(p, runtime, "clip", lambda f, text, size, side: f(text, size, "head")),
+    "roles do not alternate": lambda p: p.setattr(history, "alternate", tuple),
+    "requirements are not enforced": lambda p: p.setattr(runtime.Executor, "_enforce", lambda self: iter(())),
+    "one more turn is kept": lambda p: wrap(p, runtime.Executor, "_departing", lambda f, self: max(f(self) - 1, 0)),
+    "values grow without bound": lambda p: p.setattr(values, "MAX_VALUE_CHARS", 10**7),
+}
+HEAD_START = {
+    "< is <=": 420,
+    "no parentheses": 120,
+    "show is not clipped": 760,
+    "the last clause wins": 155,
+    "a local hides a helper": 220,
+    "deep loops stay in one function": 280,
+    "a deep break is lost": 641,
+    "true is 1": 125,
+    "tail is head": 420,
+    "clip keeps the head": 183,
+    "requirements are not enforced": 124,
+    "one more turn is kept": 82,
+    "values grow without bound": 300,
+}
+"""Where in the quick share to look first. A stale entry costs only time."""
+
+
+@pytest.mark.parametrize("bug", COMPILER_BUGS | RUNTIME_BUGS)
+def test_the_quick_share_catches_a_planted_bug(bug, monkeypatch):
+    (COMPILER_BUGS | RUNTIME_BUGS)[bug](monkeypatch)
+    played = chain(cases(SEED, QUICK[HEAD_START.get(bug, 0) :]), cases(SEED, QUICK))
+    caught = next((case for case in played if case.disagreement), None)
+    assert caught
+
+
+def test_the_long_run_resumes(tmp_path):
+    def run(count, folder):
+        script = Path(__file__).parents[2] / "benchmarks" / "agreement.py"
+        command = [sys.executable, script, "--cases", str(count), "--state", tmp_path / folder]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    run(30, "resumed")
+    resumed, whole = run(50, "resumed"), run(50, "whole")
+    assert "50 cases on 2 distinct harnesses" in resumed
+    assert resumed.partition(", in ")[0] == whole.partition(", in ")[0]
