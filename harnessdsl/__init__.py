@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harnessdsl.api.results import EvolveResult, RunResult
     from harnessdsl.api.run import run, run_async
     from harnessdsl.api.show import show
+    from harnessdsl.api.testing import assert_holds, property_test
     from harnessdsl.environments import graders
     from harnessdsl.environments.suite import Suite
     from harnessdsl.errors import HarnessError, InputError, Outage, RunError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from harnessdsl.models.scripted import ScriptedModel
     from harnessdsl.runtime.episode import Episode
     from harnessdsl.runtime.vocabulary import Ask, Grade, Message, Reply, Result, Task
+    from harnessdsl.testing.findings import PropertyResult
 
 _HOMES = {
     "api.agent": "Agent",
@@ -34,12 +36,14 @@ _HOMES = {
     "api.results": "EvolveResult RunResult",
     "api.run": "run run_async",
     "api.show": "show",
+    "api.testing": "assert_holds property_test",
     "environments.suite": "Suite",
     "errors": "HarnessError InputError Outage RunError",
     "language.diagnostics": "CheckError Diagnostic",
     "models.scripted": "ScriptedModel",
     "runtime.episode": "Episode",
     "runtime.vocabulary": "Ask Grade Message Reply Result Task",
+    "testing.findings": "PropertyResult",
 }
 
 __all__ = [
@@ -56,6 +60,7 @@ __all__ = [
     "InputError",
     "Message",
     "Outage",
+    "PropertyResult",
     "Reply",
     "Result",
     "RunError",
@@ -63,6 +68,7 @@ __all__ = [
     "ScriptedModel",
     "Suite",
     "Task",
+    "assert_holds",
     "check",
     "compile_file",
     "doctor",
@@ -71,6 +77,7 @@ __all__ = [
     "format_file",
     "graders",
     "init",
+    "property_test",
     "run",
     "run_async",
     "show",

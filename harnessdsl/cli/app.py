@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from harnessdsl.cli import check, compile, doctor, evolve, fmt, init, run, show
+from harnessdsl.cli import check, compile, doctor, evolve, fmt, init, run, show, test
 
 app = typer.Typer(
     help="Write an LLM agent's harness, compile it, test it and evolve it.",
@@ -14,7 +14,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (init.init, check.check, fmt.fmt, compile.compile, show.show, run.run, evolve.evolve, doctor.doctor):
+for command in (
+    init.init,
+    check.check,
+    fmt.fmt,
+    compile.compile,
+    show.show,
+    run.run,
+    test.test,
+    evolve.evolve,
+    doctor.doctor,
+):
     app.command()(command)
 
 

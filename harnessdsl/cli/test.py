@@ -1,0 +1,19 @@
+from dataclasses import asdict
+from typing import Any
+
+import harnessdsl
+from harnessdsl.cli.command import ENVIRONMENT, FAILED, TASKS, File, command
+from harnessdsl.cli.output import Output
+
+
+@command(*ENVIRONMENT, *TASKS, "cases", "seed")
+def test(file: File, output: Output, **options: Any) -> int:
+    """Try to break each `require` with generated conversations. No model and no real tool is called."""
+    result = harnessdsl.property_test(file, **options)
+    output.line(str(result))
+    failures = [
+        asdict(failure) | {"conversation": [line._asdict() for line in failure.conversation]}
+        for failure in result.failures
+    ]
+    output.data({"ok": result.ok, **asdict(result), "failures": failures})
+    return 0 if result.ok else FAILED
