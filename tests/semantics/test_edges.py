@@ -51,6 +51,11 @@ def test_a_lone_surrogate_in_a_task_never_reaches_a_pattern():
     assert play(body, task=task)[-1].answer is True
 
 
+def test_a_request_past_the_size_limit_has_fields_that_are_none():
+    body = 'prompt { system "Be brief." } require "r" each request: lambda(request)'
+    assert play(body, task=Task("1", "x" * 1_000_000))[0].args == ({"text": None, "messages": None},)
+
+
 def test_a_literal_list_and_the_manual_obey_the_size_limit():
     assert play(f'workflow {{ submit ["{chr(1) * 200_000}"] }}')[-1].answer is None
     long = Task("1", "x" * 1_000_000)

@@ -163,7 +163,8 @@ class _Interpreter(Agent):
         )
         if self.episode.audit:
             records = [{"role": message.role, "text": _whole_text(message)} for message in request.messages]
-            record = {"text": "\n".join(record["text"] for record in records), "messages": records}
+            text = "\n".join(record["text"] for record in records)
+            record = {"text": values.bounded(text), "messages": values.bounded(records)}
             for agent in self.chain:
                 yield from agent.broken("request", {"request": record})
         reply: Reply = yield request

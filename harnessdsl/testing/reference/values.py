@@ -5,6 +5,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from harnessdsl.patterns import compile_pattern
@@ -152,13 +153,16 @@ def _find(text: str, pattern: str) -> list[Value]:
 
 
 def _on(wanted: str, function: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda *args: function(*args) if kind(args[0]) == wanted else None
+    def guarded(first: Value, *rest: Value) -> Value:
+        return function(first, *rest) if kind(first) == wanted else None
+
+    return guarded
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "len": lambda x: 0 if x is None else len(x) if kind(x) in ("text", "list", "record") else None,
-    "head": lambda *args: _part(0, *args),
-    "tail": lambda *args: _part(-1, *args),
+    "head": partial(_part, 0),
+    "tail": partial(_part, -1),
     "lower": _on("text", str.lower),
     "trim": _on("text", str.strip),
     "json": to_json,
