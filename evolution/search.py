@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from harnessdsl.errors import BudgetExhausted, Outage, RunError
@@ -24,6 +24,7 @@ from harnessdsl.runtime.interfaces import Abilities
 from harnessdsl.runtime.vocabulary import Task
 
 _TRIAL_FAILED, _TRIAL_SOLVED = 14, 6
+_PRACTICE_TASKS, _PRACTICE_SAMPLES, _PRACTICE_TEMPERATURE = 16, 4, 0.8
 _VALIDATED = 2
 _PROPOSER_STRIKES = 2
 
@@ -55,9 +56,9 @@ class Search:
         train, validation, test = self.splits.sizes
         trial = min(train, _TRIAL_FAILED + _TRIAL_SOLVED)
         children = max(self.children, 2)  # The proposer and crossover always have their turn.
-        return (
-            validation + rounds * (train + children * trial + _VALIDATED * validation) + 2 * test
-        ) * self.evaluator.samples
+        practice = min(train, _PRACTICE_TASKS) * _PRACTICE_SAMPLES * self.examples
+        tasks = validation + rounds * (train + children * trial + _VALIDATED * validation) + 2 * test
+        return tasks * len(self.evaluator.samples) + rounds * practice
 
     async def run(self, rounds: int) -> None:
         await self.validate(self.candidates, "base: validation")
@@ -79,9 +80,10 @@ class Search:
             self.say(f"{title}: {parent.label} fails no training task, so there is nothing to repair.")
             return False
         causes = ", ".join(f"{cause} ({count})" for cause, count in evidence.causes.most_common(4))
-        self.say(
-            f"{title}: {parent.label} fails {len(evidence.failures)} of {len(evidence.episodes)} in training: {causes}"
-        )
+        failures = f"{len(evidence.failures)} of {len(evidence.episodes)}"
+        self.say(f"{title}: {parent.label} fails {failures} in training: {causes}")
+        await self.practice(parent, number, rng, f"{title}: practice")
+        evidence = replace(evidence, solutions=dict(self.solutions))
         children = await self.breed(parent, mates, evidence, number, rng)
         promising = await self.try_out(children, scores, rng, f"{title}: {len(children)} children")
         await self.validate(promising, f"{title}: validation")
@@ -95,6 +97,15 @@ class Search:
         episodes = self.learn_from(parent.program, scores)
         by_id = {task.id: task for task in self.splits.train}
         return Evidence(parent.program, episodes, by_id, dict(self.solutions), self.signature, self.abilities), scores
+
+    async def practice(self, parent: Candidate, number: int, rng: Random, title: str) -> None:
+        """Samples the training tasks that nothing has solved yet, in the hope of a success to show as an example."""
+        unsolved = [task for task in self.splits.train if task.id not in self.solutions]
+        if self.examples and unsolved and not parent.program.harness.block("prompt").locked:
+            first = len(self.evaluator.samples) + (number - 1) * _PRACTICE_SAMPLES
+            evaluator = self.evaluator.resampling(_PRACTICE_TEMPERATURE, range(first, first + _PRACTICE_SAMPLES))
+            (scores,) = await evaluator.evaluate([parent.program], _sample(unsolved, [], _PRACTICE_TASKS, rng), title)
+            self.learn_from(parent.program, scores)
 
     def learn_from(self, program: Program, scores: Scores) -> list[Episode]:
         """Keeps the neatest solution to each training task, as material for examples."""
@@ -187,16 +198,15 @@ class Search:
             leads = ranked(self.candidates)[0] is candidate
             if candidate.parents:
                 self.yields[candidate.operator].update(validated=1, best=leads)
-            aim = f" (for: {candidate.direction})" if candidate.parents else ""
-            self.say(
-                f"  {candidate.label}{aim} solves {scores.success_rate:.0%} in validation{', a new best' * (leads and bool(aim))}"
-            )
+            name = f"{candidate.label} (for: {candidate.direction})" if candidate.parents else candidate.label
+            news = ", a new best" if leads and candidate.parents else ""
+            self.say(f"  {name} solves {scores.success_rate:.0%} in validation{news}")
             self.evaluator.meter.reserve = self.cost_of_test(self.winner(), rival=True)
 
     def cost_of_test(self, winner: Candidate, *, rival: bool = False) -> Spend:
-        """What testing the base and `winner` may cost. With `rival`, room for a child is kept even while the base leads."""
+        """What testing the base and `winner` may cost. With `rival`, there is room for two even if the base leads."""
         base, price = self.candidates[0], self.evaluator.meter.price("policy")
-        episodes = len(self.splits.test) * self.evaluator.samples
+        episodes = len(self.splits.test) * len(self.evaluator.samples)
         tested = [base, winner] if rival or winner is not base else [base]
         return sum((cost_of_test(c.program, c.validation, price, episodes) for c in tested if c.validation), Spend())
 

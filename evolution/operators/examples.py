@@ -1,88 +1,76 @@
 """Worked examples, taken from training episodes that succeeded."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from itertools import islice
 from random import Random
 
 from harnessdsl.compiler import to_executor
 from harnessdsl.evolution import edits
-from harnessdsl.evolution.admission import quoted
 from harnessdsl.evolution.evidence import Evidence
 from harnessdsl.evolution.operators.base import operator
+from harnessdsl.evolution.operators.coverage import Coverage
 from harnessdsl.language import ast
 from harnessdsl.language.formatter import format_item
 from harnessdsl.runtime.episode import Episode
 from harnessdsl.runtime.values import as_text, is_number
 from harnessdsl.runtime.vocabulary import Ask, Note, Task, TellUser, Value
 
-_MOST_EXAMPLES = 10
 _LONGEST_EXAMPLE = 2000
 _LONGEST_RESULT = 300
 
 
-@operator("prompt", weight=6)
-def add_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
-    """Shows solutions to the tasks most like those that the parent fails."""
-    room = _MOST_EXAMPLES - len(block.body.all(ast.Example))
-    return edits.add(block, *_examples(evidence, min(room, rng.randint(2, 4)), rng))
+@operator("prompt", weight=4)
+def choose_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    """A few examples for every task, chosen afresh from all that has been solved by now."""
+    old = [example for example in block.body.all(ast.Example) if not example.when]
+    tasks = Coverage(evidence).worth_showing(rng)
+    new = list(islice(filter(None, map(_Writer(evidence).example, tasks)), rng.randint(3, 6)))
+    return _replace(block, old, rng.sample(new, len(new)))
 
 
-@operator("prompt", weight=1.5)
-def swap_example(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
-    old = [example for example in block.body.all(ast.Example) if not example.locked]
-    new = _examples(evidence, 1, rng) if old else []
-    return edits.add(edits.remove(block, rng.choice(old)), *new) if new else block
+@operator("prompt", weight=4)
+def cue_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
+    """Examples that are shown only for tasks with the wording that calls for their method."""
+    old = [example for example in block.body.all(ast.Example) if example.when]
+    coverage, writer = Coverage(evidence), _Writer(evidence)
+    cued = ((task, coverage.cues(task, rng)) for task in coverage.worth_showing(rng))
+    made = ((writer.example(task), cues) for task, cues in cued if cues)
+    new = list(islice((example.but(when=_mentions(cues)) for example, cues in made if example), rng.randint(8, 14)))
+    return _replace(block, old, new[::-1])
 
 
-def _examples(evidence: Evidence, count: int, rng: Random) -> list[ast.Example]:
-    """Each example is the one nearest to a failed task that those before it leave unhelped."""
-    shown = {task.id for task in quoted(evidence.parent, evidence.tasks.values())}
-    spare = [evidence.tasks[task_id] for task_id in evidence.solutions if task_id not in shown]
-    failed = [evidence.tasks[episode.task_id] for episode, _ in evidence.failures]
-    likeness = _Likeness(list(evidence.tasks.values()))
-    questions = _Questions(evidence)
-    helped = dict.fromkeys((task.id for task in failed), 0.0)
-    examples: list[ast.Example] = []
-    while spare and len(examples) < count:
-        worth = [sum(max(likeness(task, other) - helped[other.id], 0) for other in failed) for task in spare]
-        (task,) = rng.choices(spare, [value**4 + 1e-9 for value in worth])
-        spare.remove(task)
-        if example := _example(questions.of(task), evidence.solutions[task.id], evidence):
-            examples.append(example)
-            helped = {other.id: max(helped[other.id], likeness(task, other)) for other in failed}
-    return examples
+def _replace(block: ast.Block, old: Sequence[ast.Example], new: Sequence[ast.Example]) -> ast.Block:
+    """Cued examples go last, next to the task."""
+    if not new:
+        return block
+    block = reduce(edits.remove, [example for example in old if not example.locked], block)
+    cued = [place for place, item in enumerate(block.body.items) if isinstance(item, ast.Example) and item.when]
+    return edits.splice(block, cued[0], 0, new) if cued and not new[0].when else edits.add(block, *new)
 
 
-class _Likeness:
-    """The cosine between tasks' words and pairs of words, where rare ones weigh more."""
-
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        words = {task.id: re.findall(r"\w+", task.text.lower()) for task in tasks}
-        terms = {key: {*found, *map(" ".join, zip(found, found[1:], strict=False))} for key, found in words.items()}
-        counts = Counter(term for found in terms.values() for term in found)
-        self._weights = {term: math.log(len(tasks) / count) ** 2 for term, count in counts.items() if count > 1}
-        self._terms = {key: found & self._weights.keys() for key, found in terms.items()}
-
-    def __call__(self, one: Task, other: Task) -> float:
-        left, right = self._terms[one.id], self._terms[other.id]
-        shared, *sizes = (math.fsum(map(self._weights.__getitem__, terms)) for terms in (left & right, left, right))
-        return shared and shared / math.sqrt(math.prod(sizes))
+def _mentions(cues: Sequence[str]) -> ast.Expression:
+    edge = r"\b" if "".join(cues).isascii() else ""  # RE2 knows the edges of ASCII words only.
+    (rule,) = edits.clauses("prompt", f'rule "" when task.text matches r"(?i){edge}({"|".join(cues)}){edge}"')
+    assert isinstance(rule, ast.Rule) and rule.when
+    return rule.when
 
 
-class _Questions:
-    """Tasks as the parent's `user` clause puts them."""
+class _Writer:
+    """Writes a solved task as an example, with its question as the parent's `user` clause puts it."""
 
     def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
         user = tuple(evidence.parent.harness.block("prompt").body.all(ast.User))
         prompt = ast.Block(kind="prompt", body=ast.Body(items=user))
         harness = ast.Harness(name=ast.Word(value="question"), body=ast.Body(items=(prompt,)))
         self._executor = to_executor(evidence.parent.with_harness(harness))
 
-    def of(self, task: Task) -> str:
+    def example(self, task: Task) -> ast.Example | None:
         first = next(step for step in self._executor(task).run() if not isinstance(step, Note))
-        return first.messages[-1].text if isinstance(first, Ask) else task.text
+        question = first.messages[-1].text if isinstance(first, Ask) else task.text
+        return _example(question, self._evidence.solutions[task.id], self._evidence)
 
 
 def _example(question: str, episode: Episode, evidence: Evidence) -> ast.Example | None:

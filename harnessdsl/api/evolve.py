@@ -85,7 +85,7 @@ async def _fit_to_budget(setup: Setup, session: Session, splits: Splits) -> Spli
         (probe,) = await evaluator.evaluate(
             [setup.program], splits.cut([_PROBE_TASKS] * 3).train, "measuring an episode"
         )
-        sizes = splits.sizes_within(meter.budget, task_cost(probe, meter.price("policy"), evaluator.samples))
+        sizes = splits.sizes_within(meter.budget, task_cost(probe, meter.price("policy"), len(evaluator.samples)))
     session.store.record("split sizes", sizes)
     fewer = ", as many as the budget allows" if sizes != splits.sizes else ""
     evaluator.progress.say("{} training, {} validation and {} test tasks".format(*sizes) + f"{fewer}.")

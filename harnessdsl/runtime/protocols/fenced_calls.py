@@ -41,7 +41,8 @@ class FencedCalls(TextProtocol):
 
 
 def _block(offer: Offer, inside: str) -> str:
-    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", inside))])
+    ambiguous = '"""' in inside or _HEREDOC.search(inside)
+    ticks = "`" * max([4 if ambiguous else 3, *(len(run) + 1 for run in re.findall("`+", inside))])
     return f"{ticks}{offer.fence or offer.tool.name}\n{inside}\n{ticks}"
 
 
@@ -65,6 +66,8 @@ def _closing(text: str, opening: re.Match[str], last_seen: Mapping[str, int]) ->
         line, start = match[0].rstrip(), match.start()
         if start == opening.end() and not opening[0].endswith("\n") and ticks in line:
             return start + line.index(ticks), start + line.index(ticks) + len(ticks)
+        if len(ticks) > 3 and line == ticks:
+            return start, match.end()
         if heredoc:
             heredoc = None if line.strip() == heredoc else heredoc
             continue
