@@ -28,6 +28,7 @@ $(BIN)/python:
 .venv/.local: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing harnessdsl and torch into .venv"
 	$(PIP) --editable '.[local]'
+	@$(BIN)/python -m compileall -q harnessdsl evolution grammar
 	@touch $@
 
 .venv/.dev: .venv/.local

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from harnessdsl.evolution.plan import Splits
 from harnessdsl.language import ast
 from harnessdsl.language.checker import check, errors
 from harnessdsl.language.diagnostics import CheckError
@@ -18,12 +20,17 @@ class Refused(Exception):
     """Why a proposal was turned down."""
 
 
+@dataclass
 class Gate:
-    """`held_out` holds the validation and test tasks, whose text no child may quote."""
+    base: Program
+    signature: Signature
+    abilities: Abilities
+    splits: Splits
+    examples: bool = True
+    """Whether a child may hold training tasks. It may never hold validation or test tasks."""
 
-    def __init__(self, base: Program, signature: Signature, abilities: Abilities, held_out: Sequence[Task]) -> None:
-        self.base, self.signature, self.abilities, self.held_out = base, signature, abilities, held_out
-        self.known = {base.fingerprint}
+    def __post_init__(self) -> None:
+        self.known = {self.base.fingerprint}
 
     def admit(self, harness: ast.Harness) -> Program:
         """The child as it will be read from its file. Raises Refused."""
@@ -42,8 +49,10 @@ class Gate:
         prefills = [found.block("tools").body.one(ast.Prefill) for found in (self.base.harness, child.harness)]
         if prefills[1] and not (prefills[0] or self.abilities.prefill):
             raise Refused("the model is not known to take a prefill")
-        if quoted(child, self.held_out, beyond=self.base):
+        if quoted(child, [*self.splits.validation, *self.splits.test], beyond=self.base):
             raise Refused("it quotes a validation or test task")
+        if not self.examples and quoted(child, self.splits.train, beyond=self.base):
+            raise Refused("it quotes a training task, and examples are turned off")
         self.known.add(child.fingerprint)
         return child
 

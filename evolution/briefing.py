@@ -18,6 +18,7 @@ _LONGEST_STEP = 500
 _LONGEST_TRACE = 3000
 _MOST_TRIED = 12
 
+CAUSE_PLACEHOLDER = "a few words"
 INSTRUCTIONS = """\
 You improve the harness of an LLM agent. Read its failed episodes, find a cause that several share, and repair it with \
 a few general edits that will also help on other tasks. Never write the answer to one task into the harness.

@@ -1,5 +1,6 @@
 """Edits to the blocks of a harness. Comments survive them."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ from harnessdsl.language import ast
 from harnessdsl.language.diagnostics import CheckError, Diagnostic
 from harnessdsl.language.parser import parse
 from harnessdsl.language.program import bare
+from harnessdsl.runtime.values import fit
 
 
 @lru_cache(maxsize=256)
@@ -16,6 +18,11 @@ def clauses(kind: ast.Kind, source: str) -> tuple[ast.Item, ...]:
     if len(harness.body.items) != 1:
         raise CheckError([Diagnostic("this reaches outside its block", harness.at, "write clauses only")])
     return harness.block(kind).body.items
+
+
+def text(literal: str) -> ast.Text:
+    """Outside text as the language can write it, which is without carriage returns."""
+    return ast.Text.of(re.sub(r"\r\n?", "\n", fit(literal)))
 
 
 def add(block: ast.Block, *new: ast.Item) -> ast.Block:

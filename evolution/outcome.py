@@ -52,7 +52,9 @@ class Outcome:
         pool = complementary([search.winner(), *ranked(search.candidates)], _POOL_SIZE)
         members = [Member.of(candidate) for candidate in dict.fromkeys([*pool, search.candidates[0]])]
         stages = ("refused", "tried", "validated", "best")
-        operators = {name: {stage: int(counts[stage]) for stage in stages} for name, counts in search.yields.items()}
+        operators = {
+            name: {stage: int(counts[stage]) for stage in stages} for name, counts in search.nursery.yields.items()
+        }
         return cls(members, [Member.of(candidate) for candidate in search.candidates], operators)
 
     @classmethod

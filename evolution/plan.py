@@ -42,9 +42,12 @@ class Splits:
 
     def sizes_within(self, budget: Spend, task_cost: Spend) -> list[int]:
         """Sizes that leave at least half of the budget to the search."""
-        tasks = min((getattr(budget, name) / cost for name, cost in vars(task_cost).items() if cost), default=inf)
-        share = min(1.0, _FIXED_SHARE * tasks / (sum(self.sizes) + len(self.test)))
+        share = min(1.0, _FIXED_SHARE * tasks_within(budget, task_cost) / (sum(self.sizes) + len(self.test)))
         return [max(int(size * share), 1) for size in self.sizes]
+
+
+def tasks_within(budget: Spend, task_cost: Spend) -> float:
+    return min((float(getattr(budget, name) / cost) for name, cost in vars(task_cost).items() if cost), default=inf)
 
 
 def task_cost(scores: Scores, price: Price, samples: int) -> Spend:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from harnessdsl.evolution import edits
 from harnessdsl.evolution.admission import Refused
-from harnessdsl.evolution.briefing import briefing
+from harnessdsl.evolution.briefing import CAUSE_PLACEHOLDER, briefing
 from harnessdsl.evolution.evidence import Evidence
 from harnessdsl.evolution.variation import Proposal
 from harnessdsl.language import ast
@@ -50,6 +50,8 @@ class Proposer:
         if reply.finish in ("context_overflow", "content_filter"):
             raise Refused(f"the request ended in {reply.finish}")
         revision = read_revision(without_reasoning(self.prefill + reply.text))
+        if revision.cause == CAUSE_PLACEHOLDER:
+            raise Refused("the reply copies the sample in the instructions")
         direction = " ".join(fit(revision.cause).split())[:120] or "unnamed"
         return Proposal(apply(evidence.parent.harness, revision.edits), "proposer", direction)
 

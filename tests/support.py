@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -123,3 +124,28 @@ def cli(*args, cwd, status=0, **options):
 
 def cli_json(*args, **options):
     return json.loads(cli(*args, "--json", **options).stdout)
+
+
+def sums(folder, count=30, harness="harness sums { limit calls 2 }"):
+    """A `qa` harness beside a file of sums, which `add_up` can do."""
+    rows = [
+        {"id": f"s{n}", "question": f"What is {n} plus {100 + n}?", "answer": str(100 + 2 * n)} for n in range(count)
+    ]
+    (folder / "tasks.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (folder / "harnessdsl.toml").write_text('tasks = "tasks.jsonl"\n')
+    (folder / "base.harness").write_text(harness)
+    return folder / "base.harness"
+
+
+def add_up(texts):
+    """A pretend model. It is right on a third of the sums, and on all once it has seen a bare number as a reply."""
+    a, b = map(int, re.findall(r"What is (\d+) plus (\d+)", "\n".join(texts))[-1])
+    return str(a + b) if a % 3 == 0 or any(text.isdigit() for text in texts) else f"It must be {a + b}, I think."
+
+
+def adder(ask):
+    return add_up([message.text for message in ask.messages])
+
+
+def adder_endpoint(body):
+    return add_up([message["content"] or "" for message in body["messages"]])

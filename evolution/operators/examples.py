@@ -1,6 +1,5 @@
 """Worked examples, taken from training episodes that succeeded."""
 
-import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
@@ -26,7 +25,7 @@ def choose_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Bl
     """A few examples for every task, chosen afresh from all that has been solved by now."""
     old = [example for example in block.body.all(ast.Example) if not example.when]
     tasks = Coverage(evidence).worth_showing(rng)
-    new = list(islice(filter(None, map(_Writer(evidence).example, tasks)), rng.randint(3, 6)))
+    new = list(islice(filter(None, map(_Writer(evidence).example, tasks)), _room(evidence, 3, 6, rng)))
     return _replace(block, old, rng.sample(new, len(new)))
 
 
@@ -37,8 +36,15 @@ def cue_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block
     coverage, writer = Coverage(evidence), _Writer(evidence)
     cued = ((task, coverage.cues(task, rng)) for task in coverage.worth_showing(rng))
     made = ((writer.example(task), cues) for task, cues in cued if cues)
-    new = list(islice((example.but(when=_mentions(cues)) for example, cues in made if example), rng.randint(8, 14)))
+    new = list(
+        islice((example.but(when=_mentions(cues)) for example, cues in made if example), _room(evidence, 10, 16, rng))
+    )
     return _replace(block, old, new[::-1])
+
+
+def _room(evidence: Evidence, least: int, most: int, rng: Random) -> int:
+    """A task in an example is no longer evidence, so most must stay out."""
+    return min(rng.randint(least, most), max(len(evidence.tasks) // 3, 1))
 
 
 def _replace(block: ast.Block, old: Sequence[ast.Example], new: Sequence[ast.Example]) -> ast.Block:
@@ -87,23 +93,22 @@ def _example(question: str, episode: Episode, evidence: Evidence) -> ast.Example
             seen.append(call)
             given = tuple(ast.Argument(name=ast.Word(value=name), value=value) for name, value in args.items() if value)
             shortened = result.text if len(result.text) <= _LONGEST_RESULT else result.text[:_LONGEST_RESULT] + "…"
-            steps += [ast.Call(tool=ast.Word(value=call.name), args=given), ast.ExampleResult(text=_text(shortened))]
+            steps += [
+                ast.Call(tool=ast.Word(value=call.name), args=given),
+                ast.ExampleResult(text=edits.text(shortened)),
+            ]
     if episode.answer is None or (style and style.style == "none"):
         steps = steps[:-1]
     else:
-        steps.append(ast.ExampleAnswer(text=_text(as_text(episode.answer))))
+        steps.append(ast.ExampleAnswer(text=edits.text(as_text(episode.answer))))
     if (
         not steps
         or evidence.tasks[episode.task_id].messages
         or any(isinstance(e.request, TellUser) for e in episode.events)
     ):
         return None
-    example = ast.Example(text=_text(question), body=ast.Body(items=tuple(steps)))
+    example = ast.Example(text=edits.text(question), body=ast.Body(items=tuple(steps)))
     return example if len(format_item(example)) <= _LONGEST_EXAMPLE else None
-
-
-def _text(text: str) -> ast.Text:
-    return ast.Text.of(re.sub(r"\r\n?", "\n", text))
 
 
 def _literal(value: Value) -> ast.Expression | None:
@@ -114,4 +119,6 @@ def _literal(value: Value) -> ast.Expression | None:
     if is_number(value):
         number = ast.Number(value=abs(value))
         return ast.Unary(operator="-", operand=number) if value < 0 else number
-    return None if isinstance(value, dict) else _text(value) if isinstance(value, str) else ast.Constant(value=value)
+    return (
+        None if isinstance(value, dict) else edits.text(value) if isinstance(value, str) else ast.Constant(value=value)
+    )

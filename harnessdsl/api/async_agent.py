@@ -147,5 +147,5 @@ class AsyncConversation:
 def _message(item: Mapping[str, str]) -> Message:
     match item:
         case {"role": "system" | "user" | "assistant" as role, "content": str(content)}:
-            return Message(role, content)  # type: ignore[arg-type]
+            return Message(role, content)
     raise InputError("an earlier message cannot be read", 'write each as {"role": "user", "content": "…"}')

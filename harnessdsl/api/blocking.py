@@ -17,5 +17,6 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         from anyio.from_thread import start_blocking_portal
 
         with start_blocking_portal() as portal:
-            return portal.call(lambda: work)
+            result: T = portal.call(lambda: work)
+            return result
     return asyncio.run(work)

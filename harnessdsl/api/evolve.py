@@ -11,12 +11,15 @@ from harnessdsl.api.run import summary
 from harnessdsl.api.session import Session, open_session, run_folder, run_settings
 from harnessdsl.api.setup import File, Setup, make_model, prepare
 from harnessdsl.errors import InputError, RunError
-from harnessdsl.evolution.admission import quoted
+from harnessdsl.evolution.admission import Gate, quoted
 from harnessdsl.evolution.candidate import diff
+from harnessdsl.evolution.nursery import Nursery
 from harnessdsl.evolution.outcome import Outcome
 from harnessdsl.evolution.plan import FEWEST_CALLS, Splits, task_cost
 from harnessdsl.evolution.proposer import Proposer
 from harnessdsl.evolution.search import Search
+from harnessdsl.evolution.variation import Variation
+from harnessdsl.limits import DEFAULT_MODEL_CALLS
 from harnessdsl.runs.budget import UNLIMITED
 from harnessdsl.runs.progress import Progress
 from harnessdsl.runtime.interfaces import Environment, Model
@@ -85,7 +88,7 @@ async def _fit_to_budget(setup: Setup, session: Session, splits: Splits) -> Spli
         (probe,) = await evaluator.evaluate(
             [setup.program], splits.cut([_PROBE_TASKS] * 3).train, "measuring an episode"
         )
-        sizes = splits.sizes_within(meter.budget, task_cost(probe, meter.price("policy"), len(evaluator.samples)))
+        sizes = splits.sizes_within(meter.budget, task_cost(probe, meter.price("policy"), evaluator.samples))
     session.store.record("split sizes", sizes)
     fewer = ", as many as the budget allows" if sizes != splits.sizes else ""
     evaluator.progress.say("{} training, {} validation and {} test tasks".format(*sizes) + f"{fewer}.")
@@ -96,14 +99,18 @@ async def _search(setup: Setup, session: Session, splits: Splits) -> Outcome:
     options, proposer = setup.options, None
     if "proposer" in session.callers:
         proposer = Proposer(session.callers["proposer"], prefill=bool(session.abilities["proposer"].prefill))
-    abilities = session.abilities["policy"]
-    search = Search(
-        setup.program, splits, session.evaluator, abilities, proposer, options.seed, options.children, options.examples
-    )
-    episodes = search.most_episodes(options.rounds)
-    session.evaluator.progress.say(
-        f"The search and its test run at most {episodes:,} episodes. --max-calls caps the calls."
-    )
+    evaluator = session.evaluator
+    gate = Gate(setup.program, evaluator.driver.signature, session.abilities["policy"], splits, options.examples)
+    nursery = Nursery(gate, Variation(), proposer, evaluator.progress)
+    search = Search(splits, evaluator, nursery, options.seed, options.children)
+    if evaluator.meter.budget == UNLIMITED:
+        episodes, calls = (
+            search.most_episodes(options.rounds),
+            setup.program.harness.limit("calls") or DEFAULT_MODEL_CALLS,
+        )
+        evaluator.progress.say(
+            f"At most {episodes:,} episodes of up to {calls} calls will run. --max-calls sets a cap."
+        )
     await search.run(options.rounds)
     return Outcome.of(search)
 

@@ -17,5 +17,5 @@ def init(folder: File = ".") -> list[Path]:
     if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
         raise InputError(f"this would overwrite {', '.join(taken)}", "name a new folder: harnessdsl init DIR")
     for path in paths:
-        write_file(path, files("harnessdsl").joinpath("starter", path.name).read_text(encoding="utf-8"))
+        write_file(path, files("harnessdsl.starter").joinpath(path.name).read_text(encoding="utf-8"))
     return paths

@@ -101,6 +101,8 @@ def resolve(command: str, folder: Path, given: Mapping[str, Any]) -> Options:
 
 
 def _validated(values: Mapping[str, Any], naming: str) -> Options:
+    if not values:
+        return Options.model_construct()
     try:
         options = Options(**values)
     except ValidationError as invalid:

@@ -103,7 +103,7 @@ async def open_session(
         stand_ins = Driver(environment.with_stand_ins(), driver.caller, driver.native_tools)
         repeater = driver if options.allow_live else None if stand_ins.live_tools else stand_ins
         yield Session(
-            store, Evaluator(driver, store, meter, concurrency, range(options.samples), progress, repeater), callers, abilities
+            store, Evaluator(driver, store, meter, concurrency, options.samples, progress, repeater), callers, abilities
         )
 
 

@@ -28,6 +28,11 @@ class Node(BaseModel):
                 return False
         return True
 
+    @classmethod
+    def trusted(cls, **fields: Any) -> Self:
+        """A node whose fields the grammar vouches for. It spares `check` the building of validators."""
+        return cls.model_construct(**fields)
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
@@ -154,6 +159,8 @@ class Body(Node):
     def one(self, kind: type[N]) -> N | None:
         return next(iter(self.all(kind)), None)
 
+
+_EMPTY = Body.trusted()
 
 # Workflow statements
 
@@ -309,7 +316,7 @@ class ToolClause(Item):
 class Use(ToolClause):
     keyword = "use"
     alias: Word | None = None
-    body: Body = Field(default_factory=Body)
+    body: Body = _EMPTY
 
 
 class Hide(ToolClause):
@@ -441,7 +448,7 @@ class Block(Item):
     kind: Kind
     name: str | None = None
     adds: bool = False
-    body: Body = Field(default_factory=Body)
+    body: Body = _EMPTY
 
     @property
     def title(self) -> str:
@@ -456,13 +463,13 @@ class Harness(Item):
     keyword = "harness"
     name: Word
     extends: Word | None = None
-    body: Body = Field(default_factory=Body)
+    body: Body = _EMPTY
     footer: tuple[str, ...] = ()
 
     def block(self, kind: Kind, name: str | None = None) -> Block:
         """A block of a flattened harness; an absent one is empty, which means the defaults."""
         found = (block for block in self.body.all(Block) if (block.kind, block.name) == (kind, name))
-        return next(found, None) or Block(kind=kind, name=name)
+        return next(found, None) or Block.trusted(kind=kind, name=name)
 
     def with_block(self, block: Block) -> Self:
         """This harness with `block` in place of its namesake, or else in its usual place."""

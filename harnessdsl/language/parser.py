@@ -1,10 +1,13 @@
 """From source text to the AST."""
 
+import os
 import re
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
+from pkgutil import get_data
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 from lark.lexer import PatternRE, TerminalDef
@@ -59,8 +62,23 @@ def _keyword(terminal: TerminalDef) -> None:
 
 @cache
 def _lark() -> Lark:
-    grammar = files("harnessdsl.grammar").joinpath("harness.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start="harness", propagate_positions=True, edit_terminals=_keyword)
+    grammar = (get_data("harnessdsl.grammar", "harness.lark") or b"").decode()
+    return Lark(
+        grammar, parser="lalr", start="harness", propagate_positions=True, edit_terminals=_keyword, cache=_cache_file()
+    )
+
+
+def _cache_file() -> str | bool:
+    """Building the tables takes longer than all else in `check`. Lark rebuilds a stale or broken file by itself.
+
+    Its own choice is the shared temporary folder, which is no place for a pickle.
+    """
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "harnessdsl"
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return False
+    return str(folder / f"parser-{sys.implementation.cache_tag}.pickle")
 
 
 def keywords() -> set[str]:

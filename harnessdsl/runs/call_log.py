@@ -67,12 +67,13 @@ class CallLog:
             bodies.append(json.loads(body))
         tools, *messages = reversed(bodies)
         asked = {name: value for name, value in json.loads(options).items() if name not in vars(Sampling())}
+        asked["stop"] = tuple(asked["stop"])
         return Ask(
             tuple(Message(**message | {"calls": _calls(message)}) for message in messages),
             tuple(
                 Tool(**tool | {"fields": None if tool["fields"] is None else tuple(tool["fields"])}) for tool in tools
             ),
-            **asked | {"stop": tuple(asked["stop"])},
+            **asked,
         )
 
 

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from harnessdsl.compiler import to_executor
@@ -29,7 +28,7 @@ class Evaluator:
     store: Store
     meter: Meter
     concurrency: int = 16
-    samples: range = range(1)
+    samples: int = 1
     progress: Progress = field(default_factory=Progress)
     repeater: Driver | None = None
     """Plays an episode again that has already called a live tool. With none, such an episode stays unscored."""
@@ -46,7 +45,7 @@ class Evaluator:
             if program.fingerprint not in self._executors:
                 self._executors[program.fingerprint] = to_executor(program)
                 self.store.add_harness(program)
-        total = len(programs) * len(tasks) * len(self.samples)
+        total = len(programs) * len(tasks) * self.samples
         self.progress.stage(title, total)
         jobs = ((key, task) for program in programs for task in tasks for key in self._keys(program, task))
         failures: list[HarnessError] = []
@@ -56,14 +55,6 @@ class Evaluator:
         if failures:
             raise self.meter.halted or failures[0]
         return [self.finished(program, tasks) for program in programs]
-
-    def resampling(self, temperature: float, samples: range) -> "Evaluator":
-        """An evaluator on the same store and budget, for other samples at another temperature."""
-        twin, caller = copy(self), copy(self.driver.caller)
-        caller.temperature = temperature
-        twin.driver, twin.samples = replace(self.driver, caller=caller), samples
-        twin.repeater = self.repeater and replace(self.repeater, caller=caller)
-        return twin
 
     def finished(self, program: Program, tasks: Sequence[Task]) -> Scores:
         """The episodes that are in the store so far."""
@@ -75,7 +66,7 @@ class Evaluator:
         return [self.store.episode(EpisodeKey(program.fingerprint, s.task, s.sample)) for s in scores.scored]
 
     def _keys(self, program: Program, task: Task) -> list[EpisodeKey]:
-        return [EpisodeKey(program.fingerprint, task.id, sample) for sample in self.samples]
+        return [EpisodeKey(program.fingerprint, task.id, sample) for sample in range(self.samples)]
 
     async def _work(self, jobs: Iterator[tuple[EpisodeKey, Task]], failures: list[HarnessError]) -> None:
         try:

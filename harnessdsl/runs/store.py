@@ -1,7 +1,7 @@
 """The run store: settings, tasks, harnesses, calls and episodes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,12 @@ class Store:
 
     def record(self, name: str, body: Any) -> None:
         self.database.rows("INSERT OR REPLACE INTO records VALUES (?, ?)", name, to_json(body))
+
+    def decide(self, name: str, decision: Callable[[], Any]) -> Any:
+        """A decision that is made once, so that a resumed run follows it although less of the budget is left."""
+        if self.recall(name) is None:
+            self.record(name, decision())
+        return self.recall(name)
 
     def claim(self, settings: Mapping[str, Any]) -> bool:
         """Whether this resumes a run. A folder belongs to its settings once an episode has been scored under them."""

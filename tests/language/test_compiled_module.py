@@ -36,8 +36,17 @@ def test_the_workflow_is_real_control_flow_and_passes_a_linter(tmp_path):
     source = to_python(program(SOURCE))
     loop = "        for _ in range(4):\n            yield from self.act()\n            if self.answered:\n                break\n"
     assert loop in source
-    assert "        # Why.\n        if self.call.repeats >= 1 and not matches(self.call.text, r\"\\d\"):\n" in source
+    assert '        # Why.\n        if self.call.repeats >= 1 and not matches(self.call.text, r"\\d"):\n' in source
     (tmp_path / "agent.py").write_text(source)
-    lint = [sys.executable, "-m", "ruff", "check", "--no-cache", "--config", ROOT / "pyproject.toml", tmp_path / "agent.py"]
+    lint = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "check",
+        "--no-cache",
+        "--config",
+        ROOT / "pyproject.toml",
+        tmp_path / "agent.py",
+    ]
     done = subprocess.run(lint, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

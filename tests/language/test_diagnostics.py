@@ -102,7 +102,9 @@ def test_an_unclosed_brace_is_pointed_at(tmp_path):
     assert (found.at.line, found.at.column) == (1, 11)
 
 
-@pytest.mark.parametrize("body", ['context { summarize "s" }', 'observation { show "a" show "b" }', 'prompt { rule "{{ result }}" }'])
+@pytest.mark.parametrize(
+    "body", ['context { summarize "s" }', 'observation { show "a" show "b" }', 'prompt { rule "{{ result }}" }']
+)
 def test_a_clause_that_cannot_matter_is_a_warning(body, tmp_path):
     assert [found.severity for found in diagnose(tmp_path / "h.harness", f"harness h {{ {body} }}")] == ["warning"]
 
@@ -112,7 +114,14 @@ def test_any_name_passes_where_the_environment_is_unknown(tmp_path):
     assert diagnose(tmp_path / "h.harness", source, Signature()) == []
 
 
-@pytest.mark.parametrize(("parent", "child", "raises"), [("limit tokens 5", "limit tokens 6", True), ("", "limit calls 31", True), ("limit calls 5", "limit calls 5 limit seconds 9", False)])
+@pytest.mark.parametrize(
+    ("parent", "child", "raises"),
+    [
+        ("limit tokens 5", "limit tokens 6", True),
+        ("", "limit calls 31", True),
+        ("limit calls 5", "limit calls 5 limit seconds 9", False),
+    ],
+)
 def test_a_child_may_only_lower_limits(parent, child, raises, tmp_path):
     (tmp_path / "p.harness").write_text(f"harness p {{ {parent} }}")
     found = diagnose(tmp_path / "c.harness", f'harness c extends "p.harness" {{ {child} }}')

@@ -26,7 +26,9 @@ def test_system_rules_and_user():
     assert play(body, "x").sent() == [("system", "Be brief.\nCite.\nNorth."), ("user", "t1 Oslo: Who won?")]
 
 
-EXAMPLE = 'prompt { example "Q" { call search(query: "q") result "R" answer "A" } example "no" { answer "x" } when false }'
+EXAMPLE = (
+    'prompt { example "Q" { call search(query: "q") result "R" answer "A" } example "no" { answer "x" } when false }'
+)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,11 @@ EXAMPLE = 'prompt { example "Q" { call search(query: "q") result "R" answer "A" 
         ("protocol json", '{"name": "search", "arguments": {"query": "q"}}', "A"),
         ('protocol xml answer prefix "So:"', '<call name="search"><arg name="query">q</arg></call>', "So: A"),
         ("protocol fenced use search as s", '```s\n{"query": "q"}\n```', "A"),
-        ('protocol fenced use search { fence "web" } answer tool end', "```web\nq\n```", '```end\n{"answer": "A"}\n```'),
+        (
+            'protocol fenced use search { fence "web" } answer tool end',
+            "```web\nq\n```",
+            '```end\n{"answer": "A"}\n```',
+        ),
     ],
 )
 def test_an_example_is_real_turns_in_the_current_protocol(tools, call, answer):
@@ -87,7 +93,10 @@ def test_an_alias_exists_only_for_the_model():
     body = """tools { use search as "web-find" { describe "In {{ task.city }}." } }
       observation { show "{{ call.name }} {{ call.alias }}" }"""
     played = play(body, search("q"), calls(("web-find", {"query": "q"})), "x")
-    assert [(tool.name, tool.description) for tool in played.asks[0].tools][:2] == [("web-find", "In Oslo."), ("pay", "Send money.")]
+    assert [(tool.name, tool.description) for tool in played.asks[0].tools][:2] == [
+        ("web-find", "In Oslo."),
+        ("pay", "Send money."),
+    ]
     assert "no tool named search" in played.sent(1)[-1][1]
     assert (played.ran, played.sent()[-1]) == ([("search", {"query": "q"})], ("tool", "search web-find"))
 
@@ -222,7 +231,12 @@ def test_the_first_show_and_every_append_apply_and_only_their_text_is_clipped():
 def test_unparsed():
     body = 'observation { unparsed "Shorter." when reply.truncated  unparsed "Why: {{ reply.error }}" }'
     played = play(body, Reply("Ad", finish="length"), "", "Ada")
-    assert [text for _, text in played.sent()[1:]] == ["Ad", "Shorter.", "(empty reply)", "Why: it has neither a call nor an answer"]
+    assert [text for _, text in played.sent()[1:]] == [
+        "Ad",
+        "Shorter.",
+        "(empty reply)",
+        "Why: it has neither a call nor an answer",
+    ]
 
 
 # context

@@ -9,7 +9,7 @@ CASES = {
     "(1 + 2) * 3": 9,
     "[7 / 2, 4 / 2, 1 / 0, 1e308 * 10, none - 1]": [3.5, 2, None, None, None],
     '["a" + "b", [1] + [2], none + 1, "x" + none, task.city + 1]': ["ab", [1, 2], 1, "x", None],
-    "[1 == 1.0, task.tags == [\"a\", \"b\"], [1] == [true], none == none, 1 != 2]": [True, True, False, True, True],
+    '[1 == 1.0, task.tags == ["a", "b"], [1] == [true], none == none, 1 != 2]': [True, True, False, True, True],
     '[1 < 2, 2 <= 2, "b" > "a", 1 >= 2, none < 1, task.city > 1]': [True, True, True, False, False, False],
     "[true and false, true or false, not none, memory.x or task.city]": [False, True, True, True],
     '["a" in task.tags, "sl" in "Oslo", "id" in task, none in [none], "a" in none]': [True, True, True, False, False],
@@ -38,7 +38,8 @@ def test_value(source, value):
 
 
 @pytest.mark.parametrize(
-    ("start", "step"), [('"ab"', "x + x"), ('"ab"', '"{{ x }}{{ x }}"'), ("[1]", "x + x"), ("[1]", "[x]"), ("2", "x * x")]
+    ("start", "step"),
+    [('"ab"', "x + x"), ('"ab"', '"{{ x }}{{ x }}"'), ("[1]", "x + x"), ("[1]", "[x]"), ("2", "x * x")],
 )
 def test_a_value_that_grows_without_end_becomes_none(start, step):
     body = f"workflow {{ let x = {start} repeat 200 {{ let x = {step} if x == none {{ submit true }} }} }}"

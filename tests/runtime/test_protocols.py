@@ -35,7 +35,11 @@ def once(tools, reply):
         (f'{FENCED} prefill "```sh\\nl" stop "```"', "s\n```\nchatter", ["ls"]),
         ("protocol json", 'So: ```json\n[{"tool": "search", "args": {"query": "}"}}]\n```', ["}"]),
         ("protocol json", '<tool_call>{"arguments": "{\\"query\\": \\"q\\"}", "name": "search"}</tool_call>', ["q"]),
-        ("protocol xml", "<call name='search'>\n <arg name=\"query\">\na < b && c &lt;\n</arg>\n</call>", ["a < b && c <"]),
+        (
+            "protocol xml",
+            "<call name='search'>\n <arg name=\"query\">\na < b && c &lt;\n</arg>\n</call>",
+            ["a < b && c <"],
+        ),
         ("protocol xml", '<call name="search"><arg name="query">007</arg>', ["007"]),
     ],
 )
@@ -83,7 +87,25 @@ def test_call_text_is_the_same_in_every_protocol(tools, reply):
     assert play(f"tools {{ {tools} }} workflow {{ act submit call.text }}", reply).episode.answer == "a\n<\n2"
 
 
-PIECES = ["```", "```sh", "````", "\n", "</arg>", "</call>", "&lt;", "&", '"', '"""', "{", "}", "\\", " ", "a", "<<EOF", "EOF"]
+PIECES = [
+    "```",
+    "```sh",
+    "````",
+    "\n",
+    "</arg>",
+    "</call>",
+    "&lt;",
+    "&",
+    '"',
+    '"""',
+    "{",
+    "}",
+    "\\",
+    " ",
+    "a",
+    "<<EOF",
+    "EOF",
+]
 
 
 @pytest.mark.parametrize("fence", [None, "sh"])

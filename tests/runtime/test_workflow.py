@@ -34,7 +34,9 @@ def test_a_workflows_call_takes_the_same_path_and_joins_the_history():
 
 
 def test_act_resets_answered_call_and_result():
-    body = 'workflow { call search(query: "q") act let one = [answered, call, result] act submit [one, answered, answer] }'
+    body = (
+        'workflow { call search(query: "q") act let one = [answered, call, result] act submit [one, answered, answer] }'
+    )
     assert play(body, "Ada", search("q")).episode.answer == [[True, None, None], False, "Ada"]
 
 
@@ -49,7 +51,10 @@ def test_act_resets_answered_call_and_result():
         ('if false { submit 1 } else if task.city == "Oslo" { submit 2 } else { submit 3 }', 2),
         ("if false { submit 1 } else if false { submit 2 } else { submit 3 }", 3),
         ("submit double(21)", 42),
-        ("let self = 1 let text = 2 let class = 3 let range = 4 repeat 1 { submit \"{{ self + text + class + range }}\" }", "10"),
+        (
+            'let self = 1 let text = 2 let class = 3 let range = 4 repeat 1 { submit "{{ self + text + class + range }}" }',
+            "10",
+        ),
     ],
 )
 def test_control_flow(statements, answer):

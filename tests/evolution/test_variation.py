@@ -1,0 +1,161 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from harnessdsl.evolution.admission import Gate, Refused
+from harnessdsl.evolution.diagnosis import Cause, diagnose
+from harnessdsl.evolution.evidence import Evidence
+from harnessdsl.evolution.operators import OPERATORS
+from harnessdsl.evolution.plan import Splits
+from harnessdsl.evolution.proposer import Edit, apply, read_revision
+from harnessdsl.evolution.variation import Variation
+from harnessdsl.language import ast
+from harnessdsl.runtime.interfaces import Abilities
+from harnessdsl.runtime.vocabulary import Reply, Task
+from tests.support import SIGNATURE, TASK, calls, play, program, search
+
+FAILURES = {
+    Cause.TRUNCATED: [Reply("Bo", finish="length"), search("bad"), "Bo"],
+    Cause.UNREADABLE: ["", search("bad"), "Bo"],
+    Cause.REFUSED: [calls(("pay", {"to": "a", "amount": 1})), "Bo"],
+    Cause.TOOL_ERROR: [search("bad"), search("bad"), "Bo"],
+    Cause.REPEATED: [search("q"), search("q"), "Bo"],
+    Cause.OVERFLOW: [search("x" * 2000), Reply(finish="context_overflow")],
+    Cause.OUT_OF_STEPS: [search(str(n)) for n in range(4)],
+    Cause.NO_TOOL: ["Bo"],
+    Cause.WRONG_ANSWER: [search("q"), "Bo"],
+}
+BASE = """limit calls 4
+  prompt {
+    # On rules.
+    rule "Be brief."
+    locked rule "No refunds."
+  }
+  tools { hide quit  deny "No." when call.name == "pay" or memory.stop }
+  context { remember stop = memory.seen  remember seen = false  remember other = 1 }
+  workflow { repeat 9 until answered { act } }"""
+
+
+@pytest.mark.parametrize("cause", Cause)
+def test_a_failure_is_put_down_to_its_earliest_step(cause):
+    assert diagnose(play(BASE, *FAILURES[cause]).episode, has_tools=True) == cause
+
+
+@pytest.fixture(scope="module")
+def evidence():
+    tasks = {str(n): replace(TASK, id=str(n), text=f"Who {'won' if n % 2 else 'lost'} race {n}?") for n in range(14)}
+    solved = [[search(f"{'winner' if n % 2 else 'loser'} {{{{ {n}\r"), "The name is Ada"] for n in range(9, 14)]
+    episodes = [
+        play(BASE, *script, task=task).episode
+        for script, task in zip([*FAILURES.values(), *solved], tasks.values(), strict=True)
+    ]
+    won = play("", "Ada").episode.grade
+    episodes[9:] = [replace(episode, grade=won) for episode in episodes[9:]]
+    solutions = {episode.task_id: episode for episode in episodes[9:]}
+    return Evidence(program(BASE), episodes, tasks, solutions, SIGNATURE, Abilities(prefill=True))
+
+
+def gate(base=BASE, prefill=True, examples=True):
+    return Gate(
+        program(base),
+        SIGNATURE,
+        Abilities(prefill=prefill),
+        Splits([Task("t", "Who is first?")], [Task("v", "Who came last in 1990?")], []),
+        examples,
+    )
+
+
+@pytest.mark.parametrize("operator", OPERATORS, ids=lambda operator: operator.name)
+def test_every_operator_gives_a_valid_child_that_differs_in_its_own_block(operator, evidence):
+    if operator.name == "prefill opening":
+        evidence = replace(
+            evidence, parent=program(BASE.replace("hide quit", 'hide quit protocol fenced use search { fence "web" }'))
+        )
+    for seed in range(5):
+        proposal = Variation([operator]).mutant(evidence, Random(seed))
+        child = gate(evidence.parent.source).admit(proposal.harness)
+        assert [kind for kind in ast.KINDS if child.harness.block(kind) != evidence.parent.harness.block(kind)] == [
+            operator.kind
+        ]
+        assert "# On rules." in child.source
+        assert play(child, *["Ada"] * 9).asks
+
+
+def test_each_block_has_operators():
+    assert {operator.kind for operator in OPERATORS} == set(ast.KINDS)
+
+
+def test_a_cued_example_is_shown_only_for_tasks_with_its_wording(evidence):
+    (operator,) = [operator for operator in OPERATORS if operator.name == "cue examples"]
+    child = gate().admit(Variation([operator]).mutant(evidence, Random(0)).harness)
+    for verb, method in [("won", "winner"), ("lost", "loser")]:
+        messages = play(child, "Ada", task=replace(TASK, text=f"Who {verb} the cup?")).asks[0].messages
+        assert [call.arguments.split()[1] for message in messages for call in message.calls] == [f'"{method}']
+
+
+def test_a_locked_block_is_left_alone_and_prefill_needs_the_ability(evidence):
+    parent = program('locked prompt {} tools { protocol fenced use search { fence "web" } }')
+    evidence = replace(evidence, parent=parent, abilities=Abilities(prefill=None))
+    children = [Variation().mutant(evidence, Random(seed)).harness for seed in range(100)]
+    assert not any(child.block("prompt").body.items or ast.find(child, ast.Prefill) for child in children)
+
+
+def test_crossover_takes_whole_blocks_from_both_parents():
+    one, other = (
+        program('prompt { rule "a" } tools { protocol json }').harness,
+        program('prompt { rule "b" } context { keep last 1 }').harness,
+    )
+    children = [Variation().cross(one, other, Random(seed)).harness for seed in range(40)]
+    assert len({tuple(map(child.block, ast.KINDS)) for child in children}) == 2**3 - 2
+    assert all(child.block(kind) in (one.block(kind), other.block(kind)) for child in children for kind in ast.KINDS)
+
+
+def edited(*changes, **options):
+    fields = (dict(zip(["op", "block", "number", "source"], change, strict=False)) for change in changes)
+    return gate(**options).admit(apply(program(BASE).harness, [Edit(**each) for each in fields]))
+
+
+def test_edits_are_numbered_as_the_harness_was_shown():
+    child = edited(
+        ("add", "prompt", None, 'system "S"'),
+        ("replace", "prompt", 1, 'rule "Be exact."'),
+        ("remove", "context", 3),
+        ("replace", "workflow", None, "act act"),
+    )
+    expected = BASE.replace("# On", 'system "S"\n# On').replace("brief", "exact").replace("remember other = 1", "")
+    assert child.source == program(expected.replace("repeat 9 until answered { act }", "act act")).source
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (("remove", "prompt", 2), "drops `rule"),
+        (("remove", "tools", 1), "drops `hide quit`"),
+        (("replace", "tools", 2, 'deny "No." when false'), "drops `deny"),
+        (("remove", "context", 2), "changes a `remember`"),
+        (("add", "context", None, "remember stop = false"), "changes a `remember`"),
+        (("add", "workflow", None, "call quit()"), "hidden tool"),
+        (("add", "workflow", None, 'let x = delegate "other.harness" ""'), "delegates"),
+        (("add", "prompt", None, "} limit calls 99 prompt b {"), "outside its block"),
+        (("add", "prompt", None, "rule"), "does not parse"),
+        (("add", "prompt", None, 'rule "{{ task.answer }}"'), "no field"),
+        (("add", "prompt", None, 'deny "x"'), "cannot stand"),
+        (("add", "prompt", None, 'rule "If asked WHO came  last in 1990, say Bo."'), "quotes a validation"),
+        (("add", "prompt", None, 'example "Who is first?" { answer "A" }'), "examples are turned off"),
+        (("add", "prompt", None, 'rule "Be brief."'), "known harness"),
+        (("add", "tools", None, 'prefill "x"'), "prefill"),
+        (("remove", "prompt", 9), "no item number 9"),
+    ],
+)
+def test_a_bad_proposal_is_refused_with_the_reason(change, reason):
+    with pytest.raises(Refused, match=reason):
+        edited(change, prefill=False, examples=False)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"edits": []}', '{"edits": [{"op": "add", "block": "limit"}]}', '{"edits": ' + "[" * 9999]
+)
+def test_a_reply_that_is_no_revision_is_refused(text):
+    with pytest.raises(Refused):
+        read_revision(text)
