@@ -1,0 +1,38 @@
+"""Fenced blocks of the docs, and a pretend model for the starter project."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ITEMS = "kettle|lamp|pillow|clock|mirror|teapot|blanket|vase|toaster|candle|basket|broom"
+_FENCE = re.compile(r"^( *)(`{3,})(\w*)\n(.*?)^\1\2$", re.DOTALL | re.MULTILINE)
+
+
+def blocks(page):
+    """The language and the text of each fenced block, in order."""
+    found = _FENCE.findall(page.read_text(encoding="utf-8"))
+    return [(language, re.sub(rf"(?m)^{indent}", "", text)) for indent, _, language, text in found]
+
+
+def shopkeeper(body):
+    """Looks the item up and repeats the result. It leaves out aisles until it has seen an example of one."""
+    texts = [message.get("content") or "" for message in body["messages"]]
+    items = re.findall(ITEMS, "\n".join(texts))
+    if not items:
+        return "I do not know."
+    if fact := re.search(rf"{items[-1]}: (costs .* in stock), (aisle \w)", texts[-1]):
+        taught = any(re.match("Which aisle|Where can", text) for text in texts[:-3])
+        return ", ".join(fact.groups()) if taught else fact[1]
+    return json.dumps({"name": "look_up", "arguments": {"item": items[-1]}})
+
+
+def execute(command, folder, endpoint, status=0):
+    """What a command prints for a reader whose environment is active, and whose model is the endpoint."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "MODEL": "openai:fake", "OPENAI_BASE_URL": endpoint.url}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
