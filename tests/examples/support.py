@@ -18,13 +18,13 @@ def blocks(page):
 
 
 def shopkeeper(body):
-    """Looks the item up and repeats the result. It leaves out aisles until it has seen an example of one."""
+    """Looks the item up and repeats the result. It leaves out the aisle until its prompt has a rule."""
     texts = [message.get("content") or "" for message in body["messages"]]
     items = re.findall(ITEMS, "\n".join(texts))
     if not items:
         return "I do not know."
     if fact := re.search(rf"{items[-1]}: (costs .* in stock), (aisle \w)", texts[-1]):
-        taught = any(re.match("Which aisle|Where can", text) for text in texts[:-3])
+        taught = "\n" in texts[0].partition("\n\nTools:")[0]
         return ", ".join(fact.groups()) if taught else fact[1]
     return json.dumps({"name": "look_up", "arguments": {"item": items[-1]}})
 

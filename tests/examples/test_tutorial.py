@@ -36,4 +36,4 @@ def test_the_tutorial_runs_as_written(tmp_path):
     price, call, answer = printed.splitlines()
     assert "48 euros" in price
     assert call == "look_up {'item': 'broom'} -> broom: costs 11 euros, 17 in stock, aisle E"
-    assert answer.startswith("submitted costs 11 euros")
+    assert answer == "submitted costs 11 euros, 17 in stock, aisle E"  # The base leaves the aisle out.
