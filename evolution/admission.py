@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from harnessdsl.evolution.plan import Splits
+from harnessdsl.evolution.promises import broken_promise
 from harnessdsl.language import ast
 from harnessdsl.language.checker import check, errors
 from harnessdsl.language.diagnostics import CheckError
-from harnessdsl.language.formatter import format_item
 from harnessdsl.language.parser import parse
-from harnessdsl.language.program import Program, bare
+from harnessdsl.language.program import Program
 from harnessdsl.runtime.interfaces import Abilities
+from harnessdsl.runtime.values import as_text
 from harnessdsl.runtime.vocabulary import Task
 from harnessdsl.signature import Signature
 
@@ -45,7 +46,8 @@ class Gate:
                 raise Refused(f"it delegates to a file that the base does not use: {delegate.path.value}")
         if found := errors(check(child, self.signature)):
             raise Refused(f"{found[0].message} ({found[0].hint})")
-        _keeps_promises(self.base.harness, child.harness)
+        if reason := broken_promise(self.base.harness, child.harness):
+            raise Refused(reason)
         prefills = [found.block("tools").body.one(ast.Prefill) for found in (self.base.harness, child.harness)]
         if prefills[1] and not (prefills[0] or self.abilities.prefill):
             raise Refused("the model is not known to take a prefill")
@@ -53,63 +55,48 @@ class Gate:
             raise Refused("it quotes a validation or test task")
         if not self.examples and quoted(child, self.splits.train, beyond=self.base):
             raise Refused("it quotes a training task, and examples are turned off")
+        for field in sorted(fields_read(child, self.splits.train) - fields_read(self.base, self.splits.train)):
+            if _gives_answers_away(field, self.splits.train):
+                raise Refused(f"it reads `task.{field}`, which holds the reference answer")
         self.known.add(child.fingerprint)
         return child
 
 
 def quoted(program: Program, tasks: Iterable[Task], beyond: Program | None = None) -> list[Task]:
-    """The tasks whose whole text stands in the harness, and not already in `beyond`."""
-    words, before = _words_of(program), _words_of(beyond) if beyond else ""
-    return [task for task in tasks if (text := _words(task.text)).strip() and text in words and text not in before]
+    """The tasks whose whole text stands in the harness, and not already in `beyond`.
+
+    A text of a word or two counts only in an example's question, since it may stand anywhere by chance.
+    """
+    harness, known = program.harness, quoted(beyond, tasks := list(tasks)) if beyond else []
+    anywhere, questions = (
+        _words_of(ast.find(harness, ast.Text)),
+        _words_of(e.text for e in ast.find(harness, ast.Example)),
+    )
+    texts = ((task, _words(task.text)) for task in tasks if task not in known)
+    return [task for task, text in texts if text.strip() and text in (anywhere if len(text.split()) > 2 else questions)]
 
 
-def _words_of(program: Program) -> str:
-    texts = ast.find(program.harness, ast.Text)
+def fields_read(program: Program, tasks: Iterable[Task]) -> set[str]:
+    """The tasks' own fields that a harness reads: all of them, if it reads `task` as a whole."""
+    fields, task = {name for task in tasks for name in task.fields}, ast.Name(name="task")
+    names = [node.field.value for node in ast.find(program.harness, ast.Attribute) if node.record == task]
+    return fields if ast.find(program.harness, ast.Name).count(task) > len(names) else fields & {*names}
+
+
+def _gives_answers_away(field: str, tasks: Sequence[Task]) -> bool:
+    def holds_answer(task: Task) -> bool:
+        answer = task.reference.get("answer") if isinstance(task.reference, dict) else task.reference
+        return bool(words := _words(as_text(answer)).strip()) and f" {words} " in _words(
+            as_text(task.fields.get(field))
+        )
+
+    return 2 * sum(map(holds_answer, tasks)) > len(tasks)
+
+
+def _words_of(texts: Iterable[ast.Text]) -> str:
     return "|".join(_words(part) for text in texts for part in text.parts if isinstance(part, str))
 
 
 def _words(text: str) -> str:
     """Text without its case and spacing, padded so that it is found only as whole words."""
     return " " + " ".join(re.findall(r"\w+|[^\w\s]", text.casefold().strip().rstrip("?.!"))) + " "
-
-
-def _keeps_promises(base: ast.Harness, child: ast.Harness) -> None:
-    if _fixed(base) != _fixed(child):
-        raise Refused("it changes more than the five blocks")
-    guards: list[ast.Item] = []
-    for kind in ast.KINDS:
-        old, new = base.block(kind), child.block(kind)
-        if old.locked and new != old:
-            raise Refused(f"it changes the locked `{kind}` block")
-        kept = [item for item in old.body.items if old.locked or item.locked or isinstance(item, ast.Deny | ast.Hide)]
-        for item in kept:
-            if (bare(item), item.locked) not in [(bare(other), other.locked) for other in new.body.items]:
-                raise Refused(f"it drops `{format_item(bare(item))}`")
-        guards += kept
-    if _memory_behind(guards, base) != _memory_behind(guards, child):
-        raise Refused("it changes a `remember` that a kept clause reads")
-    hidden = {hide.tool.value for hide in base.block("tools").body.all(ast.Hide)}
-    calls = [
-        {bare(c) for c in ast.find(h.block("workflow"), ast.Call) if c.tool.value in hidden} for h in (base, child)
-    ]
-    if not calls[1] <= calls[0]:
-        raise Refused("its workflow calls a hidden tool")
-
-
-def _fixed(harness: ast.Harness) -> list[ast.Item]:
-    return [item for item in harness.body.items if not isinstance(item, ast.Block) or item.name]
-
-
-def _memory_behind(guards: Sequence[ast.Item], harness: ast.Harness) -> list[ast.Item]:
-    """The `remember` clauses on which the guards depend, directly or through one another."""
-    remembers = harness.block("context").body.all(ast.Remember)
-    needed: list[ast.Item] = []
-    while True:
-        nodes = [node for item in [*guards, *needed] for node in ast.walk(item)]
-        memory = ast.Name(name="memory")
-        fields = [node.field.value for node in nodes if isinstance(node, ast.Attribute) and node.record == memory]
-        whole = nodes.count(memory) > len(fields)
-        found: list[ast.Item] = [bare(clause) for clause in remembers if whole or clause.name.value in fields]
-        if found == needed:
-            return needed
-        needed = found

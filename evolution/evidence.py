@@ -23,6 +23,8 @@ class Evidence:
     """For each task that some harness has solved, the neatest episode that did. Empty if examples are turned off."""
     signature: Signature
     abilities: Abilities
+    hard: frozenset[str] = frozenset()
+    """The tasks that an earlier parent failed, and that this one may solve only thanks to its examples."""
 
     @cached_property
     def failures(self) -> list[tuple[Episode, Cause]]:

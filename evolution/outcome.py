@@ -46,6 +46,7 @@ class Outcome:
     """The winner, then the siblings that solve validation tasks which those before them do not, and the base."""
     candidates: list[Member]
     operators: dict[str, dict[str, int]]
+    stopped: str | None
 
     @classmethod
     def of(cls, search: Search) -> "Outcome":
@@ -55,9 +56,9 @@ class Outcome:
         operators = {
             name: {stage: int(counts[stage]) for stage in stages} for name, counts in search.nursery.yields.items()
         }
-        return cls(members, [Member.of(candidate) for candidate in search.candidates], operators)
+        return cls(members, [Member.of(candidate) for candidate in search.candidates], operators, search.stopped)
 
     @classmethod
     def restore(cls, data: dict[str, Any]) -> "Outcome":
         pool, candidates = ([Member(**member) for member in data[name]] for name in ("pool", "candidates"))
-        return cls(pool, candidates, data["operators"])
+        return cls(pool, candidates, data["operators"], data["stopped"])

@@ -71,6 +71,9 @@ def read_revision(text: str) -> Revision:
 
 def apply(harness: ast.Harness, changes: Sequence[Edit]) -> ast.Harness:
     """Numbers refer to the harness as it was shown, so numbered edits go first, from the last item up."""
+    numbered = [(edit.block, edit.number) for edit in changes if edit.op != "add"]
+    if len(set(numbered)) < len(numbered):
+        raise Refused("two edits change the same item")
     for edit in sorted(changes, key=lambda edit: (edit.op == "add", -(edit.number or 0))):
         block = harness.block(edit.block)
         size = len(block.body.items)

@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from harnessdsl.environments.suite import Suite
     from harnessdsl.errors import HarnessError, InputError, Outage, RunError
     from harnessdsl.language.diagnostics import CheckError, Diagnostic
+    from harnessdsl.models.endpoint import EndpointModel
+    from harnessdsl.models.local import LocalModel
     from harnessdsl.models.scripted import ScriptedModel
     from harnessdsl.runtime.episode import Episode
-    from harnessdsl.runtime.vocabulary import Ask, Grade, Message, Reply, Result, Task
+    from harnessdsl.runtime.vocabulary import Ask, Grade, Message, Reply, Result, Task, ToolCall
     from harnessdsl.testing.findings import PropertyResult
 
 _HOMES = {
@@ -40,9 +42,11 @@ _HOMES = {
     "environments.suite": "Suite",
     "errors": "HarnessError InputError Outage RunError",
     "language.diagnostics": "CheckError Diagnostic",
+    "models.endpoint": "EndpointModel",
+    "models.local": "LocalModel",
     "models.scripted": "ScriptedModel",
     "runtime.episode": "Episode",
-    "runtime.vocabulary": "Ask Grade Message Reply Result Task",
+    "runtime.vocabulary": "Ask Grade Message Reply Result Task ToolCall",
     "testing.findings": "PropertyResult",
 }
 
@@ -53,11 +57,13 @@ __all__ = [
     "CheckError",
     "CheckResult",
     "Diagnostic",
+    "EndpointModel",
     "Episode",
     "EvolveResult",
     "Grade",
     "HarnessError",
     "InputError",
+    "LocalModel",
     "Message",
     "Outage",
     "PropertyResult",
@@ -68,6 +74,7 @@ __all__ = [
     "ScriptedModel",
     "Suite",
     "Task",
+    "ToolCall",
     "assert_holds",
     "check",
     "compile_file",

@@ -21,6 +21,10 @@ class RunError(HarnessError):
     """The run cannot go on: a refused key, no credit, nothing listening. The command line exits with 1."""
 
 
+class RequestRefused(RunError):
+    """The endpoint will not take what this harness sends, though it may take what another does."""
+
+
 class BudgetExhausted(RunError):
     """The next model call could overspend a budget."""
 

@@ -17,6 +17,8 @@ from harnessdsl.runtime.vocabulary import Task
 _SOLVED_WEIGHT = 0.3
 """Examples pull a model toward themselves, so what it already does well needs some showing too."""
 _GREED = 3
+_STEM = 4
+_PICKINESS = 1.5
 _MOST_CUES = 3
 _UNSOLVED_KINSHIP = 0.4
 
@@ -26,7 +28,7 @@ class Coverage:
 
     def __init__(self, evidence: Evidence) -> None:
         self._tasks = evidence.tasks
-        self._failed = {episode.task_id for episode, _ in evidence.failures}
+        self._failed = {*evidence.hard, *(episode.task_id for episode, _ in evidence.failures)}
         self._methods: dict[str, tuple[str, ...]] = {}
         self._wording: dict[str, set[str]] = {}
         for key, task in evidence.tasks.items():
@@ -34,7 +36,7 @@ class Coverage:
             if solution := evidence.solutions.get(key):
                 given = {*fields, *_words(task.text)}
                 self._methods[key] = tuple(word.lower() for word in _words(_work(solution)) if word not in given)
-            self._wording[key] = _phrases(task.text, {word.lower() for word in fields})
+            self._wording[key] = _phrases(task.text, {word.lower()[:_STEM] for word in fields})
         counts = Counter(phrase for phrases in self._wording.values() for phrase in phrases)
         self._rarity = {
             phrase: math.log(len(self._tasks) / count) ** 2 for phrase, count in counts.items() if count > 1
@@ -45,12 +47,13 @@ class Coverage:
         methods, spare = self._methods, list(self._methods)
         usual_length = median([len(method) for method in methods.values()] or [0]) + 1
         speaks = {key: {other: self._speaks_for(key, other) for other in self._tasks} for key in spare}
-        covered = dict.fromkeys(self._tasks, 0.0)
+        covered, uses = dict.fromkeys(self._tasks, 0.0), Counter(methods.values())
 
         def worth(key: str) -> float:
             gains = {other: max(share - covered[other], 0) for other, share in speaks[key].items()}
             total = sum(gain * (1 if other in self._failed else _SOLVED_WEIGHT) for other, gain in gains.items())
-            return total * min(usual_length / (len(methods[key]) + 1), 1) ** 2  # A long way round may be luck.
+            lone = uses[methods[key]] == 1  # A long way round that only one task took may be luck.
+            return total * min(usual_length / (len(methods[key]) + 1), 1) ** (2 * lone)
 
         while spare:
             (key,) = rng.choices(spare, [worth(key) ** _GREED + 1e-9 for key in spare])
@@ -72,11 +75,11 @@ class Coverage:
             kin = math.fsum(self._kinship(method, key) for key in uses[phrase])
             precision = kin / len(uses[phrase])
             reach = len(uses[phrase] & left) + min(kin - len(uses[phrase] & alike), 1)
-            return reach * precision**2 * (0.9 if " " in phrase else 1) * rng.uniform(0.9, 1)
+            return reach * precision**_PICKINESS * (0.9 if " " in phrase else 1) * rng.uniform(0.9, 1)
 
         while left and len(cues) < _MOST_CUES:
             merits = {phrase: merit(phrase) for phrase in uses if uses[phrase] & left}
-            if not merits or max(merits.values()) < 0.5:
+            if not merits or max(merits.values()) < 0.3:
                 break
             cues.append(max(merits, key=merits.__getitem__))
             left -= uses[cues[-1]]
@@ -113,4 +116,6 @@ def _phrases(text: str, data: set[str]) -> set[str]:
     """Words and pairs of neighbouring words, less numbers and whatever the task's fields hold."""
     runs = [run.split() for run in re.findall(r"\w+(?: \w+)*", text.lower())]
     phrases = [phrase for words in runs for phrase in [*zip(words), *pairwise(words)]]
-    return {" ".join(phrase) for phrase in phrases if all(word.isalpha() and word not in data for word in phrase)}
+    return {
+        " ".join(phrase) for phrase in phrases if all(word.isalpha() and word[:_STEM] not in data for word in phrase)
+    }

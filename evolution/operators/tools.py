@@ -12,6 +12,7 @@ from harnessdsl.language import ast
 from harnessdsl.runtime.episode import Episode
 
 _LONGEST_PREFILL = 8
+_OPENING_CHARS = 200
 _AGREEMENT = 0.9
 _ROOMY_REPLY = 512
 
@@ -42,7 +43,7 @@ def _read_replies(episode: Episode) -> list[str]:
 
 def _common_opening(replies: list[str]) -> str:
     """The most words with which nearly all replies begin. It ends on a whole word, as a token would."""
-    words = [re.findall(r"\s*\S+", reply.replace("\r", "")) for reply in replies]
+    words = [re.findall(r"\s*\S+", reply.replace("\r", "")[:_OPENING_CHARS].rstrip()) for reply in replies]
     for length in range(_LONGEST_PREFILL, 0, -1):
         starts = Counter("".join(found[:length]) for found in words if len(found) > length)
         for start, count in starts.most_common(1):

@@ -68,6 +68,13 @@ class Conversation:
     def ended(self) -> bool:
         return self._conversation.ended
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self.ended:
+            self.close()
+
     def send(self, text: str) -> str:
         """The agent's next reply. If the episode ends first, its answer, or empty text if it has said that already."""
         return self._agent._wait(partial(self._conversation.send, text))

@@ -27,6 +27,8 @@ class AsyncAgent:
     """
 
     def __init__(self, file: File, **options: Any) -> None:
+        if budgets := [name for name in ("max_calls", "max_tokens", "max_cost") if options.get(name) is not None]:
+            raise InputError(f"an agent has no `{budgets[0]}`", "bound each episode with `limit` in the harness")
         self._setup = prepare("run", file, options, live=True)
         self._model, self._executor = self._setup.model(), to_executor(self._setup.program)
         self._numbers = count(1)
@@ -112,6 +114,13 @@ class AsyncConversation:
     @property
     def ended(self) -> bool:
         return self._running is not None and self._running.done()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if not self.ended:
+            await self.close()
 
     async def send(self, text: str) -> str:
         """The agent's next reply. If the episode ends first, its answer, or empty text if it has said that already."""

@@ -1,5 +1,6 @@
 """The search, from a base harness to a tested winner and a pool."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from harnessdsl.api.run import summary
 from harnessdsl.api.session import Session, open_session, run_folder, run_settings
 from harnessdsl.api.setup import File, Setup, make_model, prepare
 from harnessdsl.errors import InputError, RunError
-from harnessdsl.evolution.admission import Gate, quoted
+from harnessdsl.evolution.admission import Gate, fields_read, quoted
 from harnessdsl.evolution.candidate import diff
 from harnessdsl.evolution.nursery import Nursery
 from harnessdsl.evolution.outcome import Outcome
@@ -19,6 +20,7 @@ from harnessdsl.evolution.plan import FEWEST_CALLS, Splits, task_cost
 from harnessdsl.evolution.proposer import Proposer
 from harnessdsl.evolution.search import Search
 from harnessdsl.evolution.variation import Variation
+from harnessdsl.language.program import Program
 from harnessdsl.limits import DEFAULT_MODEL_CALLS
 from harnessdsl.runs.budget import UNLIMITED
 from harnessdsl.runs.progress import Progress
@@ -27,13 +29,13 @@ from harnessdsl.runtime.interfaces import Environment, Model
 _PROBE_TASKS = 2
 
 
-def evolve(file: File, *, progress: Progress | None = None, **options: Any) -> EvolveResult:
+def evolve(file: File, *, _progress: Progress | None = None, **options: Any) -> EvolveResult:
     """Searches for a better harness, and writes it with a pool of siblings. The options are those of the command."""
-    return wait_for(evolve_async(file, progress=progress, **options))
+    return wait_for(evolve_async(file, _progress=_progress, **options))
 
 
-async def evolve_async(file: File, *, progress: Progress | None = None, **options: Any) -> EvolveResult:
-    setup, progress = prepare("evolve", file, options), progress or Progress()
+async def evolve_async(file: File, *, _progress: Progress | None = None, **options: Any) -> EvolveResult:
+    setup, progress = prepare("evolve", file, options), _progress or Progress()
     if setup.options.max_calls is not None and setup.options.max_calls < FEWEST_CALLS:
         raise InputError(
             f"--max-calls {setup.options.max_calls} is too few for a search", "allow a few hundred at least"
@@ -45,13 +47,15 @@ async def evolve_async(file: File, *, progress: Progress | None = None, **option
         "proposer": models["proposer"].name if "proposer" in models else None,
         "source": {"text": setup.program.source},
     }
-    folder = run_folder("evolve", setup, settings)
+    folder = run_folder("evolve", setup, settings, models["policy"])
     refuse_to_overwrite(folder, setup)
     async with open_session(setup, environment, models, settings, folder, progress) as session:
         splits = await _fit_to_budget(setup, session, splits)
         # Once the test tasks have been opened, the search never goes on.
         if session.store.recall("outcome") is None:
             session.store.record("outcome", await _search(setup, session, splits))
+        else:
+            progress.say("The search in this folder is over, whatever the budget. To search again, give a new --out.")
         outcome = Outcome.restore(session.store.recall("outcome"))
         paths = write_outputs(folder, setup, outcome, splits, models["policy"])
         return await _test(setup, session, splits, outcome, paths)
@@ -88,9 +92,11 @@ async def _fit_to_budget(setup: Setup, session: Session, splits: Splits) -> Spli
         (probe,) = await evaluator.evaluate(
             [setup.program], splits.cut([_PROBE_TASKS] * 3).train, "measuring an episode"
         )
-        sizes = splits.sizes_within(meter.budget, task_cost(probe, meter.price("policy"), evaluator.samples))
+        sizes = splits.sizes_within(
+            meter.budget - meter.headroom, task_cost(probe, meter.price("policy"), evaluator.samples)
+        )
     session.store.record("split sizes", sizes)
-    fewer = ", as many as the budget allows" if sizes != splits.sizes else ""
+    fewer = ", to fit the budget that the search began with" if sizes != splits.sizes else ""
     evaluator.progress.say("{} training, {} validation and {} test tasks".format(*sizes) + f"{fewer}.")
     return splits.cut(sizes)
 
@@ -128,8 +134,14 @@ async def _test(setup: Setup, session: Session, splits: Splits, outcome: Outcome
         len(after.by_task), before.success_rate, after.success_rate, gain, before.mean_tokens, after.mean_tokens
     )
     run = summary(session, after)
-    if leaked := quoted(base, [*splits.validation, *splits.test]):
-        run = replace(run, warnings=[*run.warnings, f"The base itself quotes {len(leaked)} validation or test tasks."])
+    run = replace(run, stopped=outcome.stopped, warnings=[*run.warnings, *_cautions(base, best, splits)])
     return EvolveResult(
         **vars(run), best=paths[0], pool=paths[1:], diff=diff(base, best), test=test, operators=outcome.operators
     )
+
+
+def _cautions(base: Program, best: Program, splits: Splits) -> Iterator[str]:
+    if leaked := quoted(base, [*splits.validation, *splits.test]):
+        yield f"The base itself quotes {len(leaked)} validation or test tasks."
+    if fields := sorted(fields_read(best, splits.train) - fields_read(base, splits.train)):
+        yield f"The best harness also reads the task's {', '.join(fields)}. Make sure that live tasks have that too."

@@ -1,6 +1,7 @@
 """Every option, once: for the command line, `harnessdsl.toml` and Python alike."""
 
 import json
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,7 +36,14 @@ def _two_numbers(value: Any) -> Any:
 
 
 def _json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
 
 
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
@@ -117,7 +125,7 @@ def _validated(values: Mapping[str, Any], naming: str) -> Options:
         raise InputError(
             f"{naming.format(name)} is wrong: {reason}", Options.model_fields[str(error["loc"][0])].description
         ) from None
-    return options.model_copy(update={name: path.expanduser() for name in _PATHS if (path := getattr(options, name))})
+    return options.model_copy(update={name: _expanded(path) for name in _PATHS if (path := getattr(options, name))})
 
 
 def _read_settings(path: Path, command: str) -> dict[str, Any]:
@@ -133,5 +141,5 @@ def _read_settings(path: Path, command: str) -> dict[str, Any]:
     }
     for name, value in values.items():
         if isinstance(value, str) and (name in _PATHS or (name == "env" and value.endswith(".py"))):
-            values[name] = str(path.parent / Path(value).expanduser())
+            values[name] = str(path.parent / _expanded(value))
     return values

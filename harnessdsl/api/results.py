@@ -35,7 +35,7 @@ class RunResult:
     out: Path
     warnings: list[str]
     stopped: str | None
-    """Why the run ended before every episode had."""
+    """Why a budget ended the run, or the search, early."""
 
 
 @dataclass(frozen=True)

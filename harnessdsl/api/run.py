@@ -12,17 +12,17 @@ from harnessdsl.runs.progress import Progress
 from harnessdsl.runs.scores import Scores
 
 
-def run(file: File, *, progress: Progress | None = None, **options: Any) -> RunResult:
+def run(file: File, *, _progress: Progress | None = None, **options: Any) -> RunResult:
     """Runs a harness on its tasks, and stores every episode. The options are those of the command."""
-    return wait_for(run_async(file, progress=progress, **options))
+    return wait_for(run_async(file, _progress=_progress, **options))
 
 
-async def run_async(file: File, *, progress: Progress | None = None, **options: Any) -> RunResult:
+async def run_async(file: File, *, _progress: Progress | None = None, **options: Any) -> RunResult:
     setup = prepare("run", file, options)
     models, tasks = {"policy": setup.model()}, setup.tasks()
     settings = run_settings("run", setup, tasks, models)
-    folder = run_folder("run", setup, settings)
-    async with open_session(setup, setup.environment, models, settings, folder, progress or Progress()) as session:
+    folder = run_folder("run", setup, settings, models["policy"])
+    async with open_session(setup, setup.environment, models, settings, folder, _progress or Progress()) as session:
         stopped = None
         try:
             (scores,) = await session.evaluator.evaluate([setup.program], tasks, setup.program.name)
@@ -39,9 +39,8 @@ def summary(session: Session, scores: Scores, stopped: str | None = None) -> Run
     for ending, _, count in counts:
         endings[ending] += count
     if unscored := [(error, count) for _, error, count in counts if error is not None]:
-        warnings.append(
-            f"Unscored episodes count in no score. The same command retries them. Most often: {unscored[0][0]}"
-        )
+        again = f"Run again with --out {session.store.folder} to retry them"
+        warnings.append(f"Unscored episodes count in no score. {again}. Most often: {unscored[0][0]}")
     if len(backends := session.store.backends()) > 1:
         warnings.append(f"The back end behind the model changed during the run, so scores mix: {', '.join(backends)}")
     missing, success = sum(count for _, count in unscored), scores.success()

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from math import inf
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from harnessdsl.api.options import DEFAULT_MODEL, Options
 from harnessdsl.api.setup import Setup
@@ -38,10 +39,11 @@ class Session:
     abilities: Mapping[str, Abilities]
 
 
-def run_folder(command: str, setup: Setup, settings: Mapping[str, Any]) -> Path:
-    """--out, or else a folder that the same command finds again."""
+def run_folder(command: str, setup: Setup, settings: Mapping[str, Any], model: Model) -> Path:
+    """--out, or else a folder that the same command finds again. A name does not identify a model object."""
     stem = setup.program.path.stem if setup.program.path else "harness"
-    return setup.options.out or Path("runs") / f"{stem}-{command}-{digest(settings, setup.options.base_url)[:8]}"
+    origin = uuid4() if model is setup.options.model else model.details().get("base_url")
+    return setup.options.out or Path("runs") / f"{stem}-{command}-{digest(settings, origin)[:8]}"
 
 
 def run_settings(
@@ -78,6 +80,8 @@ async def open_session(
     _allow_open_files(concurrency)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(environment.running())
+        for warning in setup.diagnostics:
+            progress.say(str(warning))
         if options.model is None:
             progress.say(_DEFAULT_NOTICE)
         progress.stage(f"starting {models['policy'].name}", 0)

@@ -96,6 +96,10 @@ def prepare(command: str, file: File, given: Mapping[str, Any], *, assume_qa: bo
 def make_model(spec: Any, base_url: str | None, options: Options) -> Model:
     if isinstance(spec, Model):
         return spec
+    if not isinstance(spec, str | None):
+        raise InputError(
+            f"a model cannot be a {type(spec).__name__}", "give its name, or wrap a function in ScriptedModel"
+        )
     kind, colon, name = str(DEFAULT_MODEL if spec is None else spec).partition(":")
     if kind == "openai" and name:
         from harnessdsl.models.endpoint import EndpointModel

@@ -17,7 +17,7 @@ class _Shown(RunError):
 
 
 class _Renderer(Caller):
-    async def attempt(self, ask: Ask, sampling: Sampling) -> Reply:
+    async def attempt(self, ask: Ask, sampling: Sampling, seconds: float | None) -> Reply:
         raise _Shown(self.model.render(ask, sampling))
 
 

@@ -1,12 +1,13 @@
 """What the commands share: their options, and how they end."""
 
 import inspect
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, TextIO, get_args, get_origin
 
 import typer
 
@@ -42,7 +43,8 @@ def command(*names: str) -> Callable[[Callable[..., int | None]], Callable[..., 
     def decorate(function: Callable[..., int | None]) -> Callable[..., None]:
         @wraps(function)
         def run(json: bool, **arguments: Any) -> None:
-            raise typer.Exit(_guarded(function, Output(sys.stdout, json), arguments))
+            with _own_stdout() as stream:
+                raise typer.Exit(_guarded(function, Output(stream, json), arguments))
 
         own = [p for p in inspect.signature(function).parameters.values() if p.name not in ("output", "options")]
         json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -73,10 +75,22 @@ def _parameter(name: str) -> inspect.Parameter:
     return _keyword(name, Annotated[list[str] | None, option] if repeats else Annotated[str | None, option], None)
 
 
+@contextmanager
+def _own_stdout() -> Iterator[TextIO]:
+    """Standard output, for the result alone. What a user's tools and their children print goes to standard error."""
+    with ExitStack() as stack:
+        stream = sys.stdout
+        if stream is sys.__stdout__:
+            stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=stream.encoding))
+            stack.callback(os.dup2, stream.fileno(), 1)
+            os.dup2(2, 1)
+        stack.enter_context(redirect_stdout(sys.stderr))
+        yield stream
+
+
 def _guarded(function: Callable[..., int | None], output: Output, arguments: dict[str, Any]) -> int:
     try:
-        with redirect_stdout(sys.stderr):  # What a user's tools print must not mix with the result.
-            return function(output=output, **arguments) or 0
+        return function(output=output, **arguments) or 0
     except CheckError as error:
         output.fail(str(error), {"error": "the harness has errors", "diagnostics": diagnostics_json(error.diagnostics)})
         return BAD_INPUT

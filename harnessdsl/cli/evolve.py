@@ -15,7 +15,7 @@ def evolve(file: File, output: Output, **options: Any) -> None:
     from harnessdsl.cli.progress import live_progress
 
     with live_progress(output) as progress:
-        result = harnessdsl.evolve(file, progress=progress, **options)
+        result = harnessdsl.evolve(file, _progress=progress, **options)
     test = result.test
     output.line()
     for line in (
@@ -28,6 +28,8 @@ def evolve(file: File, output: Output, **options: Any) -> None:
         bold=True,
     )
     output.line(f"gain      {_verdict(test)}", bold=True)
+    if result.stopped:
+        output.line(f"search    {result.stopped}")
     output.line(f"tokens    base {test.base_tokens:,.0f}, best {test.best_tokens:,.0f} an episode")
     print_accounts(result, output)
     output.line(f"best      {result.best}")

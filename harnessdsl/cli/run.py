@@ -12,10 +12,11 @@ def run(file: File, output: Output, **options: Any) -> int:
     from harnessdsl.cli.progress import live_progress
 
     with live_progress(output) as progress:
-        result = harnessdsl.run(file, progress=progress, **options)
+        result = harnessdsl.run(file, _progress=progress, **options)
     if result.success_rate is not None:
         low, high = result.success_interval
-        output.line(f"success   {result.success_rate:.1%} (95% interval {low:.1%} to {high:.1%})", bold=True)
+        part = f", leaving out {count(result.unscored, 'unscored episode')}" if result.unscored else ""
+        output.line(f"success   {result.success_rate:.1%} (95% interval {low:.1%} to {high:.1%}){part}", bold=True)
     if result.mean_reward != result.success_rate:
         output.line(f"reward    {result.mean_reward:.3f}")
     print_accounts(result, output)

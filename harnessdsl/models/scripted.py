@@ -16,7 +16,7 @@ class ScriptedModel(Model):
     reply_tokens = 256
 
     def __init__(self, script: Iterable[str | Reply] | Callable[[Ask], str | Reply]) -> None:
-        self._script = script if callable(script) else iter(script)
+        self._script = script if callable(script) else iter([script] if isinstance(script, str) else script)
         self.asks: list[Ask] = []
 
     def abilities(self) -> Abilities:

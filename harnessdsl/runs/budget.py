@@ -73,6 +73,8 @@ class Meter:
         self.prices = prices or {}
         self.reserve = Spend()
         """A part of the budget that is kept back for later."""
+        self.headroom = Spend()
+        """What the last of the policy's calls was charged in advance, beyond being a call."""
         self.sent = 0
         self.reused = 0
         self.halted: HarnessError | None = None
@@ -103,6 +105,8 @@ class Meter:
         """Makes the attempt if the budget can bear `most`; it waits for attempts in flight to return what they save."""
         price = self.price(role)
         held = price.of(most.input_tokens, most.output_tokens)
+        if role == "policy":
+            self.headroom = held - Spend(calls=1)
         while measure := (self.spent + held + self.reserve).over(self.budget):
             if measure == "calls" or not self._in_flight:
                 raise self._exhausted(measure, held)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harnessdsl.compiler import to_executor
-from harnessdsl.errors import BudgetExhausted, HarnessError, RunError
+from harnessdsl.errors import BudgetExhausted, HarnessError, RequestRefused, RunError
 from harnessdsl.language.program import Program
 from harnessdsl.runs.budget import Meter
 from harnessdsl.runs.progress import Progress
@@ -38,8 +38,13 @@ class Evaluator:
         self._seen: set[EpisodeKey] = set()
         self._unscored_in_a_row = 0
 
-    async def evaluate(self, programs: Sequence[Program], tasks: Sequence[Task], title: str) -> list[Scores]:
-        """Each program's scores. If the run must stop, the calls in flight are first finished and kept."""
+    async def evaluate(
+        self, programs: Sequence[Program], tasks: Sequence[Task], title: str, refusals: dict[str, str] | None = None
+    ) -> list[Scores]:
+        """Each program's scores. If the run must stop, the calls in flight are first finished and kept.
+
+        Given `refusals`, a program that the endpoint refuses is only given up, and noted there by fingerprint.
+        """
         self.store.add_tasks(tasks)
         for program in programs:
             if program.fingerprint not in self._executors:
@@ -51,7 +56,7 @@ class Evaluator:
         failures: list[HarnessError] = []
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(self.concurrency, total)):
-                workers.create_task(self._work(jobs, failures))
+                workers.create_task(self._work(jobs, failures, refusals))
         if failures:
             raise self.meter.halted or failures[0]
         return [self.finished(program, tasks) for program in programs]
@@ -68,14 +73,20 @@ class Evaluator:
     def _keys(self, program: Program, task: Task) -> list[EpisodeKey]:
         return [EpisodeKey(program.fingerprint, task.id, sample) for sample in range(self.samples)]
 
-    async def _work(self, jobs: Iterator[tuple[EpisodeKey, Task]], failures: list[HarnessError]) -> None:
-        try:
-            while not failures and (job := next(jobs, None)):
-                self.progress.episode(await self._score(*job), self.meter)
-        except HarnessError as error:
-            failures.append(error)
-            if not isinstance(error, BudgetExhausted):
-                self.meter.halted = self.meter.halted or error
+    async def _work(
+        self, jobs: Iterator[tuple[EpisodeKey, Task]], failures: list[HarnessError], refusals: dict[str, str] | None
+    ) -> None:
+        while not failures and (job := next(jobs, None)):
+            try:
+                if job[0].harness not in (refusals or ()):
+                    self.progress.episode(await self._score(*job), self.meter)
+            except HarnessError as error:
+                if isinstance(error, RequestRefused) and refusals is not None:
+                    refusals[job[0].harness] = error.message
+                    continue
+                failures.append(error)
+                if not isinstance(error, BudgetExhausted):
+                    self.meter.halted = self.meter.halted or error
 
     async def _score(self, key: EpisodeKey, task: Task) -> Score:
         score = self.store.score(key)
@@ -96,12 +107,12 @@ class Evaluator:
                 self.progress.say(f"Task {task.id} is not run again, because it has called a live tool. {_LIVE_HINT}")
                 interrupted = Episode(key.task, key.sample, Ending.ENVIRONMENT_ERROR, error="stopped after a live call")
                 return score or self.store.add_episode(key.harness, interrupted)
-            episode = await driver.play(self._executors[key.harness], task, key.sample, before_live=mark)
+            episode = await driver.play(self._executors[key.harness], task, key.sample, mark, self.store.crashes(key))
             score = self.store.add_episode(key.harness, episode)
             if episode.scored:
                 break
         self._unscored_in_a_row = 0 if episode.scored else self._unscored_in_a_row + 1
         if self._unscored_in_a_row >= _MOST_UNSCORED_IN_A_ROW:
             message = f"{self._unscored_in_a_row} episodes in a row could not be scored. The last: {episode.error}"
-            raise RunError(message, "mend that, then run the same command again to resume")
+            raise RunError(message, f"mend that, then run again with --out {self.store.folder}")
         return Score.of(episode)

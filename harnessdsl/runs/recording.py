@@ -23,14 +23,14 @@ class RecordingCaller(Caller):
         self.identity = f"{model.name} {variant}".strip()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def call(self, ask: Ask, place: Place) -> Reply:
+    async def call(self, ask: Ask, place: Place, seconds: float | None = None) -> Reply:
         key = CallKey.of(self.identity, ask, place, self.sampling(place))
         async with self._locks.setdefault(key.id, asyncio.Lock()):
             if reply := self.log.find(key.id):
                 self.meter.reused += 1
                 return reply
-            return self.log.add(key, await super().call(ask, place))
+            return self.log.add(key, await super().call(ask, place, seconds))
 
-    async def attempt(self, ask: Ask, sampling: Sampling) -> Reply:
+    async def attempt(self, ask: Ask, sampling: Sampling, seconds: float | None) -> Reply:
         most = most_usage(ask, self.model.reply_tokens)
-        return await self.meter.send(self.role, ask.purpose, most, partial(super().attempt, ask, sampling))
+        return await self.meter.send(self.role, ask.purpose, most, partial(super().attempt, ask, sampling, seconds))

@@ -56,6 +56,7 @@ CREATE TABLE episodes (
     feedback TEXT NOT NULL,
     answer TEXT NOT NULL,
     events TEXT NOT NULL,
+    crashes INTEGER NOT NULL, -- tries so far that ended in an environment error
     PRIMARY KEY (harness, task, sample)
 );
 

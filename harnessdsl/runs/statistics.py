@@ -18,7 +18,7 @@ def estimate(groups: Sequence[Sequence[float]], bounds: tuple[float, float]) -> 
     """The mean of values that lie within `bounds`, with an interval from a Bayesian bootstrap of whole groups.
 
     Half a task at each bound keeps the interval open when all values agree; for lone tasks that pass or fail, that is
-    Jeffreys' interval. A bootstrap is too narrow on few groups, so the interval is widened as Student's t would be.
+    Jeffreys' interval. Otherwise a bootstrap is too narrow on few groups, so it is widened as Student's t would be.
     """
     import numpy as np
     from scipy.special import ndtri, stdtrit
@@ -33,5 +33,7 @@ def estimate(groups: Sequence[Sequence[float]], bounds: tuple[float, float]) -> 
     weights = np.random.default_rng(0).gamma(shapes, size=(min(_DRAWS, _MOST_WEIGHTS // len(shapes)), len(shapes)))
     ends = np.quantile((weights @ totals) / (weights @ sizes), [0.025, 0.975])
     widening = np.sqrt((count + 1) / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975)
+    if bounds == (0, 1) and all(len(group) == 1 for group in groups):
+        widening = 1
     low, high = np.clip(mean + (ends - mean) * widening, *bounds)
     return Estimate(mean, min(float(low), mean), max(float(high), mean))

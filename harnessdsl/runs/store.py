@@ -47,17 +47,23 @@ class Store:
         return self.recall(name)
 
     def claim(self, settings: Mapping[str, Any]) -> bool:
-        """Whether this resumes a run. A folder belongs to its settings once an episode has been scored under them."""
+        """Whether this resumes a run. A folder belongs to its settings once an episode has been scored under them.
+
+        An environment that crashed may be mended: every episode is then played again, on the calls that are stored.
+        """
         now, before = json.loads(to_json(settings)), self.recall("settings") or {}
-        changed = [
-            _change(name, before.get(name), now.get(name)) for name in before | now if before.get(name) != now.get(name)
-        ]
+        changed = [name for name in before | now if before.get(name) != now.get(name)]
         if not changed:
             return True
-        if self.database.rows("SELECT 1 FROM episodes WHERE success IS NOT NULL UNION SELECT 1 FROM live_episodes"):
+        scored = self.database.rows("SELECT 1 FROM episodes WHERE success IS NOT NULL LIMIT 1")
+        crashed = self.database.rows("SELECT 1 FROM episodes WHERE ending = 'environment_error' LIMIT 1")
+        mended = changed == ["environment"] and crashed and self.recall("outcome") is None
+        live = self.database.rows("SELECT 1 FROM live_episodes LIMIT 1")
+        if (scored or live) and not mended:
+            changes = "; ".join(_change(name, before.get(name), now.get(name)) for name in changed)
             hint = "go back to those settings to resume it, or give another --out"
-            raise InputError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}", hint)
-        with self.database.transaction() as connection:  # The calls and the bill stay.
+            raise InputError(f"{self.folder} holds a run with other settings: {changes}", hint)
+        with self.database.transaction() as connection:  # The calls, the bill and the live marks stay.
             for table in ("episodes", "tasks", "records"):
                 connection.execute(f"DELETE FROM {table}")
         self.record("settings", now)
@@ -77,8 +83,13 @@ class Store:
         score, feedback = Score.of(episode), episode.grade.feedback if episode.grade else ""
         figures = score._replace(error=fit(score.error))
         rest = (episode.seconds, fit(feedback), to_json(episode.answer), to_json(list(map(_pack, episode.events))))
-        self.database.rows(f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * 14)})", harness, *figures, *rest)
+        crashes = self.crashes(EpisodeKey(harness, *score[:2])) + (episode.ending is Ending.ENVIRONMENT_ERROR)
+        row = (harness, *figures, *rest, crashes)
+        self.database.rows(f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * len(row))})", *row)
         return score
+
+    def crashes(self, key: EpisodeKey) -> int:
+        return sum(count for (count,) in self.database.rows(f"SELECT crashes FROM episodes {_WHERE}", *key))
 
     def score(self, key: EpisodeKey) -> Score | None:
         for row in self.database.rows(f"SELECT {_SCORE} FROM episodes {_WHERE}", *key):

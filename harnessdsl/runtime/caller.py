@@ -45,8 +45,11 @@ class Caller:
         digest = sha256(json.dumps([self.seed, self.update, *place]).encode()).digest()
         return Sampling(self.temperature, int.from_bytes(digest[:4]) >> 1)
 
-    async def call(self, ask: Ask, place: Place) -> Reply:
-        """The reply, after as many attempts as it takes. Raises Outage once patience runs out."""
+    async def call(self, ask: Ask, place: Place, seconds: float | None = None) -> Reply:
+        """The reply, after as many attempts as it takes. Raises Outage once patience runs out.
+
+        One attempt that takes more than `seconds` raises TimeoutError. Waiting and failed attempts do not count.
+        """
         sampling, patience = self.sampling(place), self.patience
         if (wait := self._not_before.get(place, 0) - time.monotonic()) > patience.seconds:
             raise Outage(f"the endpoint asked to be left alone for another {wait:.0f} seconds", wait)
@@ -55,7 +58,7 @@ class Caller:
             if wait > 0:
                 await asyncio.sleep(wait)
             try:
-                return await self.attempt(ask, sampling)
+                return await self.attempt(ask, sampling, seconds)
             except Outage as outage:
                 attempts, backoffs = attempts + 1, backoffs + (outage.retry_after is None)
                 backoff = patience.first_wait * 2 ** (backoffs - 1) * Random(sampling.seed + attempts).uniform(0.5, 1)
@@ -65,7 +68,8 @@ class Caller:
                     self._not_before[place] = time.monotonic() + (outage.retry_after or 0)
                     raise
 
-    async def attempt(self, ask: Ask, sampling: Sampling) -> Reply:
+    async def attempt(self, ask: Ask, sampling: Sampling, seconds: float | None) -> Reply:
         started = time.monotonic()
-        reply = await self.model.complete(ask, sampling)
+        async with asyncio.timeout(seconds):
+            reply = await self.model.complete(ask, sampling)
         return replace(reply, seconds=time.monotonic() - started)

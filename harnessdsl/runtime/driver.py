@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -54,11 +55,19 @@ class Driver:
         self.live_tools = {tool.name for tool in self.signature.tools or () if tool.live}
 
     async def play(
-        self, harness: type[Executor], task: Task, sample: int = 0, before_live: Callable[[], None] = lambda: None
+        self,
+        harness: type[Executor],
+        task: Task,
+        sample: int = 0,
+        before_live: Callable[[], None] = lambda: None,
+        crashes: int = 0,
     ) -> Episode:
-        """A graded episode. `before_live` is called just before each call to a live tool."""
+        """A graded episode. `before_live` is called just before each call to a live tool.
+
+        `crashes` counts earlier tries that crashed. It reseeds a judge, whose stored reply may have been the cause.
+        """
         executor = self._executor(harness, task, has_user=self.signature.has_user)
-        return await _Play(self, executor, task, sample, before_live).episode(graded=True)
+        return await _Play(self, executor, task, sample, before_live, crashes).episode(graded=True)
 
     async def serve(self, harness: type[Executor], task: Task, person: Person | None = None) -> Episode:
         """An episode with no grader, and with no user but a real one."""
@@ -76,10 +85,12 @@ class _Play:
     task: Task
     sample: int = 0
     before_live: Callable[[], None] = lambda: None
+    crashes: int = 0
     person: Person | None = None
     events: list[Event] = field(default_factory=list)
     positions: Counter[str] = field(default_factory=Counter)
     deadline: asyncio.Timeout | None = None
+    out_of_time: bool = False
 
     async def episode(self, *, graded: bool) -> Episode:
         grade, error, started = None, "", time.monotonic()
@@ -108,7 +119,7 @@ class _Play:
                     await asyncio.sleep(0)  # Lets the deadline and other episodes in, even if nothing else ever waits.
                     request = steps.send(response)
         except TimeoutError:
-            if not (self.deadline and self.deadline.expired()):
+            if not (self.deadline and (self.deadline.expired() or self.out_of_time)):
                 raise
             request = Submit(self.executor.answer, Ending.TIME_LIMIT)
         finally:
@@ -120,7 +131,7 @@ class _Play:
     async def answer(self, request: Request, world: World) -> Any:
         match request:
             case Ask():
-                return await self.ask(request, "policy")
+                return await self.ask(request)
             case RunTool():
                 if request.name in self.driver.live_tools:
                     self.before_live()
@@ -128,36 +139,48 @@ class _Play:
             case RunFunction():
                 return await world.function(request.name, deepcopy(request.args))
             case TellUser() if self.person:
-                started, when = time.monotonic(), self.move_deadline(None)
-                response = await self.person(request.text)
-                self.move_deadline(when and when + time.monotonic() - started)
-                return response
+                with self.clock_stopped():
+                    return await self.person(request.text)
             case TellUser():
                 return await world.respond(request.text)
             case Choose():
                 return self.driver.controller(request)
 
-    def move_deadline(self, to: float | None) -> float | None:
-        """Gives the deadline as it was."""
-        if self.deadline is None or self.deadline.expired():
-            return None
-        before = self.deadline.when()
-        self.deadline.reschedule(to)
-        return before
+    @contextmanager
+    def clock_stopped(self) -> Iterator[float | None]:
+        """Gives the seconds that are left, and does not count the time that the block takes."""
+        deadline, now = self.deadline, asyncio.get_running_loop().time
+        if deadline is None or deadline.expired() or (when := deadline.when()) is None:
+            yield None
+            return
+        left = when - now()
+        deadline.reschedule(None)
+        try:
+            yield left
+        finally:
+            deadline.reschedule(now() + left)
 
-    async def ask(self, ask: Ask, speaker: str) -> Reply:
-        place = Place(self.task.id, self.sample, self.positions[speaker], speaker)
+    def place(self, speaker: str) -> Place:
         self.positions[speaker] += 1
-        started = time.monotonic()
-        reply = await self.driver.caller.call(ask, place)
-        if when := self.move_deadline(None):
-            # A reused reply comes at once, but uses up as much of the time limit as it first did.
-            self.move_deadline(when - max(reply.seconds - (time.monotonic() - started), 0))
+        return Place(self.task.id, self.sample, self.positions[speaker] - 1, speaker)
+
+    async def ask(self, ask: Ask) -> Reply:
+        """The time limit is charged what the reply took to make, even if it is reused, and nothing for outages."""
+        with self.clock_stopped() as left:
+            try:
+                reply = await self.driver.caller.call(ask, self.place("policy"), left)
+            except TimeoutError:
+                self.out_of_time = left is not None
+                raise
+        if self.deadline and (when := self.deadline.when()) and left is not None:
+            self.deadline.reschedule(when - reply.seconds)
         return reply
 
     async def ask_aside(self, ask: Ask) -> Reply:
         """A call by the environment's simulated user or judge."""
-        reply = await self.ask(ask, ask.purpose)
+        speaker = f"judge {self.crashes}" if ask.purpose == "judge" else ask.purpose
+        with self.clock_stopped():
+            reply = await self.driver.caller.call(ask, self.place(speaker))
         self.events.append(Event(ask, reply))
         return reply
 

@@ -193,4 +193,4 @@ class Grade:
     reward: float
     success: bool
     feedback: str = ""
-    """For the proposer. The harness never sees it."""
+    """For the search. No episode that counts in a score sees it."""

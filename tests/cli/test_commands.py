@@ -155,7 +155,7 @@ def test_keys_reach_no_file_and_no_output(tmp_path, endpoint, monkeypatch):
 def test_what_a_suite_prints_stays_out_of_the_json(tmp_path, endpoint):
     sums(tmp_path, 3, 'harness h { env "suite.py" }')
     (tmp_path / "suite.py").write_text(
-        "from harnessdsl import Suite\nprint('loading')\nsuite = Suite()\nsuite.grader(lambda: print('grading') or 1)"
+        "from harnessdsl import Suite\nprint('loading')\nsuite = Suite()\nsuite.grader(lambda: __import__('os').system('echo grading') + 1)"
     )
     assert cli_json("run", "base.harness", *endpoint.flags, cwd=tmp_path)["success_rate"] == 1
 

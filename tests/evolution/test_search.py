@@ -6,7 +6,8 @@ from zlib import crc32
 import pytest
 
 import harnessdsl
-from harnessdsl import InputError, RunError, ScriptedModel, Suite
+from harnessdsl import InputError, Outage, RunError, ScriptedModel, Suite
+from harnessdsl.errors import RequestRefused
 from tests.support import adder, sums
 
 
@@ -169,3 +170,48 @@ def test_a_users_files_are_not_overwritten(tmp_path):
     sums(tmp_path)
     with pytest.raises(InputError, match=r"overwrite.*harnessdsl\.toml"):
         evolve(tmp_path, [], out=".")
+
+
+def test_a_child_that_the_endpoint_refuses_is_given_up(tmp_path):
+    def picky(ask):
+        if ask.prefill:
+            raise RequestRefused("no prefill here")
+        return adder(ask)
+
+    sums(tmp_path, 60)
+    proposer = ScriptedModel(lambda ask: 'x", "edits": [{"op": "add", "block": "tools", "source": "prefill \\"1\\""}]}')
+    result, _ = evolve(tmp_path, picky, proposer=proposer)
+    assert (result.test.best, result.operators["proposer"]["validated"]) == (1, 0)
+
+
+def test_an_outage_stops_the_search_before_it_decides(tmp_path):
+    def failing(ask):
+        if len(model.asks) > 18:
+            raise Outage("429", retry_after=300)
+        return adder(ask)
+
+    sums(tmp_path, 60)
+    model = ScriptedModel(failing)
+    with pytest.raises(RunError, match=r"too few episodes.*300 seconds"):
+        harnessdsl.evolve(tmp_path / "base.harness", model=model, out=tmp_path / "out", proposer="none")
+    assert evolve(tmp_path)[0].test.best == 1
+
+
+def test_a_column_that_holds_the_answer_is_never_shown_and_another_is_named(tmp_path):
+    def reader(ask):
+        shown = re.search(r"solution: It is (\d+)", ask.messages[-1].text)
+        return shown[1] if shown else re.sub(r"\D", "", adder(ask)) if "hint:" in ask.messages[-1].text else "no"
+
+    sums(tmp_path, 60)
+    rows = [json.loads(line) for line in (tmp_path / "tasks.jsonl").read_text().splitlines()]
+    rows = [row | {"solution": f"It is {row['answer']}.", "hint": "Add."} for row in rows]
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    result, model = evolve(tmp_path, reader, examples=False)
+    assert not any("solution" in ask.messages[-1].text for ask in model.asks)
+    assert result.test.best == 1 and "also reads the task's hint" in result.warnings[0]
+
+
+def test_a_token_budget_leaves_room_for_the_test(tmp_path):
+    sums(tmp_path, 200, "harness h { tools { reply_tokens 4000 } }")
+    result, _ = evolve(tmp_path, max_tokens=5000)
+    assert result.test.n and result.cost.input_tokens + result.cost.output_tokens <= 5000

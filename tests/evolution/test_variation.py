@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from harnessdsl.evolution.admission import Gate, Refused
+from harnessdsl.evolution.admission import Gate, Refused, quoted
 from harnessdsl.evolution.diagnosis import Cause, diagnose
 from harnessdsl.evolution.evidence import Evidence
 from harnessdsl.evolution.operators import OPERATORS
@@ -159,3 +159,23 @@ def test_a_bad_proposal_is_refused_with_the_reason(change, reason):
 def test_a_reply_that_is_no_revision_is_refused(text):
     with pytest.raises(Refused):
         read_revision(text)
+
+
+@pytest.mark.parametrize(
+    ("base", "child", "reason"),
+    [
+        ('use pay as send deny "No." when call.alias == "send"', 'deny "No." when call.alias == "send"', "alias"),
+        ("", "effort high", "effort"),
+        ("reply_tokens 64", "reply_tokens 200000", "over 8192"),
+    ],
+)
+def test_a_child_cannot_slip_past_a_guard_or_a_budget(base, child, reason):
+    with pytest.raises(Refused, match=reason):
+        gate(f"tools {{ {base} }}").admit(program(f"tools {{ {child} }}").harness)
+
+
+def test_a_task_of_one_word_is_quoted_only_by_an_example():
+    tasks = [Task("1", "Word"), Task("2", "cat")]
+    assert (
+        quoted(program('prompt { system "Translate the word." example "cat" { answer "chat" } }'), tasks) == tasks[1:]
+    )

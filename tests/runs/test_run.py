@@ -181,8 +181,12 @@ def test_mending_a_crashed_grader_keeps_the_paid_calls(tmp_path):
         return made
 
     sums(tmp_path, 3)
-    crashed = run(tmp_path, adder, env=suite(lambda answer: 1 / 0, "broken"))
-    assert (crashed.success_rate, crashed.endings, crashed.model_calls) == (None, {"environment_error": 3}, 3)
+    crashed = run(tmp_path, adder, env=suite(lambda answer: int(answer) < 0, "broken"))
+    assert (crashed.success_rate, crashed.endings, crashed.model_calls) == (
+        0,
+        {"environment_error": 2, "submitted": 1},
+        3,
+    )
     assert run(tmp_path, [], env=suite(lambda answer: 1, "mended")).success_rate == 1
 
 
@@ -249,3 +253,22 @@ def test_the_calls_of_a_judge_and_a_user_are_counted(tmp_path):
     assert run(tmp_path, model, env=suite, max_calls=2).stopped
     result = run(tmp_path, model, env=suite)
     assert (result.success_rate, [ask.purpose for ask in model.asks]) == (1, ["act", "user", "judge"])
+
+
+def test_an_outage_uses_up_no_time_limit(tmp_path):
+    def busy(ask):
+        if len(model.asks) == 1:
+            raise Outage("429", retry_after=0.5)
+        return adder(ask)
+
+    sums(tmp_path, 1, "harness h { limit seconds 0.3 }")
+    model = ScriptedModel(busy)
+    assert run(tmp_path, model).endings == {"submitted": 1}
+
+
+def test_a_judge_whose_reply_cannot_be_read_is_asked_again(tmp_path):
+    suite = Suite([{"question": "q", "answer": "a"}])
+    suite.grader(harnessdsl.graders.judge())
+    (tmp_path / "base.harness").write_text("harness h {}")
+    assert run(tmp_path, ["a", "hm", "hm", "hm"], env=suite).unscored == 1
+    assert run(tmp_path, ["VERDICT: PASS"], env=suite).success_rate == 1

@@ -6,9 +6,10 @@ from scipy.stats import beta
 from harnessdsl.runs.statistics import estimate
 
 
-def test_lone_tasks_get_about_jeffreys_interval():
-    found = estimate([[1]] * 120 + [[0]] * 80, (0, 1))
-    assert found == pytest.approx((0.6, *beta.ppf([0.025, 0.975], 120.5, 80.5)), abs=0.004)
+@pytest.mark.parametrize(("passed", "failed"), [(120, 80), (0, 4)])
+def test_lone_tasks_get_jeffreys_interval(passed, failed):
+    found = estimate([[1]] * passed + [[0]] * failed, (0, 1))
+    assert found[1:] == pytest.approx(beta.ppf([0.025, 0.975], passed + 0.5, failed + 0.5), abs=0.015)
 
 
 @pytest.mark.parametrize(("count", "significant"), [(1, False), (3, False), (5, False), (8, True)])

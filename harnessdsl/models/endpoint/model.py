@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harnessdsl.errors import InputError, Outage, RunError
+from harnessdsl.errors import InputError, Outage, RequestRefused, RunError
 from harnessdsl.models.endpoint import chat, responses
 from harnessdsl.models.endpoint.address import Address
 from harnessdsl.models.endpoint.answer import Malformed, record
@@ -147,7 +147,7 @@ class EndpointModel(Model):
 
     def _body(self, ask: Ask, sampling: Sampling, dialect: Dialect) -> dict[str, Value]:
         if ask.prefill and (self.abilities().prefill is False or dialect.uses_responses(ask)):
-            raise RunError(f"{self._who} cannot continue a message, so `prefill` is refused", PREFILL_HINT)
+            raise RequestRefused(f"{self._who} cannot continue a message, so `prefill` is refused", PREFILL_HINT)
         write = responses.write if dialect.uses_responses(ask) else chat.write
         body = write(ask, sampling, self._caps.choose(ask, self.reply_tokens, dialect), dialect)
         kept = {key: value for key, value in body.items() if key not in dialect.dropped}

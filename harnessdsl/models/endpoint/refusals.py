@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from harnessdsl.errors import Outage, RunError
+from harnessdsl.errors import Outage, RequestRefused, RunError
 from harnessdsl.models.endpoint.answer import Answer
 from harnessdsl.models.endpoint.dialect import Dialect, Quirk
 from harnessdsl.runtime.vocabulary import Ask, Finish
@@ -101,10 +101,10 @@ class Refusal:
         if status in (401, 403, 407) or (status == 400 and self._says(_BAD_KEY)):
             return RunError(f"{who} refused the API key ({said})", "set OPENAI_API_KEY to a key that may use the model")
         if ask.prefill and self._about_request and (self._says(_PREFILL) or self._says(_QUIRKS[Quirk.MERGED_TURNS])):
-            return RunError(f"{who} cannot continue a message, so `prefill` is refused ({said})", PREFILL_HINT)
+            return RequestRefused(f"{who} cannot continue a message, so `prefill` is refused ({said})", PREFILL_HINT)
         if ask.tools and self._about_request and self._says(r"support tools|tools param|enable-auto-tool-choice"):
             hint = "enable tool calls on the server, or use a text protocol such as `protocol json`"
-            return RunError(f"{who} does not take native tools ({said})", hint)
+            return RequestRefused(f"{who} does not take native tools ({said})", hint)
         if status < 300 or status in (408, 409, 425, 429, 499) or (status >= 500 and status != 501):
             return Outage(f"{who} failed ({said})", self._answer.retry_after)
         if status < 400:
@@ -116,11 +116,13 @@ class Refusal:
             hint = "check the name in --model, and --base-url, which usually ends in /v1"
             return RunError(f"{who} was not found ({said})", hint)
         if ask.effort and self._says(r"reasoning|effort|thinking"):
-            return RunError(f"{who} refused `effort {ask.effort}` ({said})", "change or remove `effort` in the harness")
+            return RequestRefused(
+                f"{who} refused `effort {ask.effort}` ({said})", "change or remove `effort` in the harness"
+            )
         hint = "`harnessdsl doctor` shows what works there"
         if ask.prefill:
             hint = f"the request had a `prefill`, which not every server takes; {hint}"
-        return RunError(f"{who} refused a request ({said})", hint)
+        return RequestRefused(f"{who} refused a request ({said})", hint)
 
     def _says(self, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, self._answer.complaint[:4000], re.IGNORECASE)

@@ -10,6 +10,7 @@ _OPENING = re.compile(r"(?<!`)(`{3,})[ \t]*([^\s`]*)[ \t]*(?:\r?\n)?")
 _LABELLED = re.compile(r"\s*`{3,}[ \t]*[^\s`]+\s*")
 _HEREDOC = re.compile(r"""<<-?[ \t]*["']?([A-Za-z_]\w*)""")
 _LINE = re.compile(r"[^\n]*\n?")
+_BREAK_OR_FENCE = re.compile(r"\n|`{3,}")
 _DATA = {"", "json", "jsonc", "json5", "js", "javascript", "python", "py", "yaml", "text", "txt"}
 
 
@@ -62,10 +63,11 @@ def _closing(text: str, opening: re.Match[str], last_seen: Mapping[str, int]) ->
     A fence is content while a labelled fence, a heredoc or a triple-quoted string is open within the block.
     """
     ticks, depth, heredoc, quoted = opening[1], 0, None, False
+    inline = None if opening[0].endswith("\n") else _BREAK_OR_FENCE.search(text, opening.end())
+    if inline and inline[0].startswith(ticks):
+        return inline.start(), inline.start() + len(ticks)
     for match in _LINE.finditer(text, opening.end()):
         line, start = match[0].rstrip(), match.start()
-        if start == opening.end() and not opening[0].endswith("\n") and ticks in line:
-            return start + line.index(ticks), start + line.index(ticks) + len(ticks)
         if len(ticks) > 3 and line == ticks:
             return start, match.end()
         if heredoc:
