@@ -37,7 +37,7 @@ def cue_examples(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block
     cued = ((task, coverage.cues(task, rng)) for task in coverage.worth_showing(rng))
     made = ((writer.example(task), cues) for task, cues in cued if cues)
     new = list(
-        islice((example.but(when=_mentions(cues)) for example, cues in made if example), _room(evidence, 14, 20, rng))
+        islice((example.but(when=_mentions(cues)) for example, cues in made if example), _room(evidence, 10, 18, rng))
     )
     return _replace(block, old, new[::-1])
 
