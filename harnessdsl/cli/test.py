@@ -10,6 +10,8 @@ from harnessdsl.cli.output import Output
 def test(file: File, output: Output, **options: Any) -> int:
     """Try to break each `require` with generated conversations. No model and no real tool is called."""
     result = harnessdsl.property_test(file, **options)
+    for warning in result.warnings:
+        output.note(warning + "\n")
     output.line(str(result))
     failures = [
         asdict(failure) | {"conversation": [line._asdict() for line in failure.conversation]}

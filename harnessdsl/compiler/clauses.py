@@ -1,6 +1,7 @@
 """Clauses as an executor's attributes and methods."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import libcst as cst
@@ -115,8 +116,14 @@ class ClauseCompiler:
         if not clauses:
             return []
         gives = "list[Example]" if isinstance(clauses[0], ast.Example) else "list[str]"
-        body = [py.line(cst.AnnAssign(cst.Name(variable), cst.Annotation(cst.parse_expression(gives)), py.literal([])))]
-        for clause in clauses:
+        # A clause with a comment starts a statement, so that the comment stays beside it.
+        fixed = list(takewhile(lambda c: _is_fixed(c) and (c is clauses[0] or not c.comments), clauses))
+        start, comments = py.literal([_content(clause) for clause in fixed]), fixed[0].comments if fixed else ()
+        if len(fixed) == len(clauses):
+            return [_method(name, gives, py.commented([py.returns(start)], comments))]
+        annotation = cst.Annotation(cst.parse_expression(gives))
+        body = py.commented([py.line(cst.AnnAssign(cst.Name(variable), annotation, start))], comments)
+        for clause in clauses[len(fixed) :]:
             body += self._guarded(clause, py.line(py.call(f"{variable}.append", _content(clause))))
         return [_method(name, gives, [*body, py.returns(py.name(variable))], _parameters(clauses[0]))]
 
@@ -130,8 +137,13 @@ class ClauseCompiler:
     def _guarded(self, clause: ast.Guarded | ast.Remember, effect: py.Statement) -> list[py.Statement]:
         in_call = isinstance(clause, ast.Deny | ast.Show | ast.Append | ast.Remember)
         test = (_IN_CALL if in_call else _ANYWHERE).condition(clause.when) if clause.when else None
-        always = test is None and isinstance(clause, ast.Rule | ast.Example)
-        return py.commented(py.when(test, [effect] if always else [self.fired(clause), effect]), clause.comments)
+        notes = [] if _is_fixed(clause) else [self.fired(clause)]
+        return py.commented(py.when(test, [*notes, effect]), clause.comments)
+
+
+def _is_fixed(clause: ast.Guarded | ast.Remember) -> bool:
+    """Whether a clause is in every prompt, so that there is nothing to note."""
+    return clause.when is None and isinstance(clause, ast.Rule | ast.Example)
 
 
 def _parameters(clause: ast.Guarded) -> dict[str, str]:
@@ -148,12 +160,14 @@ def _method(
 def _content(clause: ast.Guarded) -> py.Expr:
     if not isinstance(clause, ast.Example):
         return (_CLIPPED if _parameters(clause) else _ANYWHERE).text(clause.text)
-    calls, parts = [], {}
+    steps, parts = [], {}
     for step, after in zip(clause.body.items, [*clause.body.items[1:], None], strict=True):
         if isinstance(step, ast.Call):
             result = {"result": _ANYWHERE.text(after.text)} if isinstance(after, ast.ExampleResult) else {}
             args = {arg.name.value: _ANYWHERE.value(arg.value) for arg in step.args}
-            calls.append(py.call("ShownCall", step.tool.value, args, **result))
+            steps.append(py.call("ShownCall", step.tool.value, args, **result))
+        elif isinstance(step, ast.Think):
+            steps.append(_ANYWHERE.text(step.text))
         elif isinstance(step, ast.ExampleAnswer):
             parts["answer"] = _ANYWHERE.text(step.text)
-    return py.call("Example", _ANYWHERE.text(clause.text), *([calls] if calls else []), **parts)
+    return py.call("Example", _ANYWHERE.text(clause.text), *([steps] if steps else []), **parts)

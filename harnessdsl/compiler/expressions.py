@@ -7,9 +7,11 @@ import libcst as cst
 
 from harnessdsl.compiler import python as py
 from harnessdsl.language import ast
-from harnessdsl.language.typecheck import FUNCTIONS
+from harnessdsl.language.typecheck import FUNCTIONS, NUMBER, global_names
 from harnessdsl.runtime.values import bounded
+from harnessdsl.signature import Signature
 
+_NAMES = global_names(Signature())
 _RECORDS = {"task", "reply", "call", "result", "steps", "history", "chosen", "memory", "request"}
 _RENAMED = {"len": "length", "json": "to_json"}
 _HELPERS = {
@@ -134,7 +136,9 @@ class Expressions:
         match node:
             case ast.Attribute(record=ast.Name(name="call"), field=ast.Word(value="index" | "repeats")):
                 return self.in_call
-            case ast.Attribute(record=ast.Name(name="steps" | "history")) | ast.Number():
+            case ast.Attribute(record=ast.Name(name="steps" | "history" as record)):
+                return _NAMES[record].fields[node.field.value] == NUMBER
+            case ast.Number():
                 return True
         return False
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import libcst as cst
 
 from harnessdsl.compiler import python as py
-from harnessdsl.compiler.expressions import Expressions
+from harnessdsl.compiler.expressions import Expressions, member
 from harnessdsl.language import ast
 from harnessdsl.language.formatter import format_expression
 
@@ -67,6 +67,8 @@ class WorkflowCompiler:
                 name = self.locals[item.name.value]
                 note = cst.Yield(py.call("assigned", item.name.value, py.name(name)))
                 return [py.assign(name, self._assigned(item.value)), py.line(note)]
+            case ast.Remember():
+                return [py.assign(member(py.name("self.memory"), item.name.value), value(item.value))]
             case ast.If():
                 return [self._if(item, depth, leave)]
             case ast.Repeat():

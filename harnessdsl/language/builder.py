@@ -41,6 +41,7 @@ _PLAIN: dict[str, tuple[type[ast.Node], str]] = {
     "think": (ast.Think, "text"),
     "say": (ast.Say, "text"),
     "let": (ast.Let, "name value"),
+    "store": (ast.Remember, "name value"),
     "repeat": (ast.Repeat, "times until body"),
     "leave": (ast.Break, ""),
     "submit": (ast.Submit, "value"),
@@ -179,6 +180,10 @@ class Builder(Transformer_NonRecursive[Token, ast.Harness]):
         if (digits := token.replace("_", "")).isdigit():
             return ast.Number.trusted(at=at, value=int(digits.lstrip("0") or "0"))
         return ast.Number.trusted(at=at, value=int(value) if value.is_integer() and value < 2**53 else value)
+
+    def _not_in(self, at: Span, left: ast.Expression, _not: Token, _in: Token, right: ast.Expression) -> ast.Unary:
+        test = ast.Binary.trusted(at=at, operator="in", left=left, right=right)
+        return ast.Unary.trusted(at=at, operator="not", operand=test)
 
     def _apply(self, at: Span, function: ast.Word, *args: ast.Expression) -> ast.Apply:
         return ast.Apply.trusted(at=at, function=function, args=args)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from harnessdsl.language import ast
 from harnessdsl.language.cost import worst_case
 from harnessdsl.language.diagnostics import Diagnostic, in_order
+from harnessdsl.language.guard_checks import check_guards
 from harnessdsl.language.program import Program
 from harnessdsl.language.tool_checks import check_call, check_tools
 from harnessdsl.language.typecheck import ANY, LIST, RECORD, REQUEST, Scope, global_names
@@ -21,6 +22,7 @@ def check(program: Program, signature: Signature) -> list[Diagnostic]:
     scope = Scope(global_names(signature), signature, list(program.problems))
     for harness in [program.harness, *program.delegates.values()]:
         _duplicates(harness, scope)
+        check_guards(harness, scope)
         for limit in harness.body.all(ast.Limit):
             _limit(limit, scope)
         for require in harness.body.all(ast.Require):
@@ -37,10 +39,6 @@ def check(program: Program, signature: Signature) -> list[Diagnostic]:
 
 def errors(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     return [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
-
-
-def _warn(scope: Scope, message: str, node: ast.Node, hint: str) -> None:
-    scope.diagnostics.append(Diagnostic(message, node.at, hint, "warning"))
 
 
 def _duplicates(harness: ast.Harness, scope: Scope) -> None:
@@ -87,8 +85,8 @@ def _block(block: ast.Block, scope: Scope) -> None:
         guarded: list[ast.Guarded] = [*block.body.all(kind)]
         always = next((number for number, clause in enumerate(guarded) if clause.when is None), len(guarded))
         for clause in guarded[always + 1 :]:
-            _warn(
-                scope, f"this `{kind.keyword}` never applies", clause, "an earlier one has no `when`: put that one last"
+            scope.warn(
+                f"this `{kind.keyword}` never applies", clause, "an earlier one has no `when`: put that one last"
             )
     if block.kind == "tools":
         check_tools(block.body, scope)
@@ -97,12 +95,10 @@ def _block(block: ast.Block, scope: Scope) -> None:
     if block.kind == "prompt":
         for name in ast.find(block, ast.Name):
             if name.name in ("reply", "call", "result", "answer", "memory"):
-                _warn(
-                    scope, f"`{name.name}` is empty here", name, "the prompt is rendered once, at the start: use `pin`"
-                )
+                scope.warn(f"`{name.name}` is empty here", name, "the prompt is rendered once, at the start: use `pin`")
     keep = block.body.one(ast.Keep)
     if block.kind == "context" and (summarize := block.body.one(ast.Summarize)) and not (keep and keep.last):
-        _warn(scope, "no turn ever leaves the view", summarize, "add `keep last N`")
+        scope.warn("no turn ever leaves the view", summarize, "add `keep last N`")
 
 
 def _clause(clause: ast.Item, scope: Scope) -> None:
@@ -131,7 +127,7 @@ def _example(example: ast.Example, scope: Scope) -> None:
     steps = example.body.items
     if not steps:
         scope.error("this example shows no reply", example, "add a `call` or an `answer`")
-    for before, step in zip([None, *steps], steps, strict=False):
+    for before, step, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
         if isinstance(step, ast.Call):
             check_call(step, scope)
         _expressions(step, scope)
@@ -139,6 +135,8 @@ def _example(example: ast.Example, scope: Scope) -> None:
             scope.error("an example ends with its `answer`", step, "move the `answer` to the end")
         elif isinstance(step, ast.ExampleResult) and not isinstance(before, ast.Call):
             scope.error("this `result` follows no call", step, "put it straight after its `call`")
+        elif isinstance(step, ast.Think) and not isinstance(after, ast.Call | ast.ExampleAnswer):
+            scope.error("this `think` leads to no reply", step, "put it straight before a `call` or an `answer`")
 
 
 # Workflow

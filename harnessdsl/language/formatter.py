@@ -160,9 +160,13 @@ def _expression(node: ast.Expression) -> tuple[str, int]:
             binding = _BINDING.get(node.operator, _COMPARISON)
             left = format_expression(node.left, binding + (binding == _COMPARISON))
             return f"{left} {node.operator} {format_expression(node.right, binding + 1)}", binding
+        case ast.Unary(operator="not", operand=ast.Binary(operator="in") as test):
+            left, right = (format_expression(side, _COMPARISON + 1) for side in (test.left, test.right))
+            return f"{left} not in {right}", _COMPARISON
         case ast.Unary(operator="not"):
-            loose = isinstance(node.operand, ast.Binary)
-            return f"not {format_expression(node.operand, _SIGN if loose else _BINDING['not'])}", _BINDING["not"]
+            source, own = _expression(node.operand)
+            loose = own < _SIGN and own != _BINDING["not"]
+            return f"not ({source})" if loose else f"not {source}", _BINDING["not"]
         case ast.Unary():
             return f"-{format_expression(node.operand, _SIGN)}", _SIGN
         case ast.Attribute():

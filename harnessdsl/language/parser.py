@@ -21,7 +21,7 @@ from harnessdsl.limits import MAX_NESTING, MAX_SOURCE_BYTES
 
 _MOST_SYNTAX_ERRORS = 10
 _BRACKETS = {"LBRACE": 1, "INSERT": 2, "LPAR": 1, "LSQB": 1, "END": -1, "RPAR": -1, "RSQB": -1}
-_OPERATIONS = {"conditional", "binary", "unary", "field", "index", "apply", "list_of", "insertion"}
+_OPERATIONS = {"conditional", "binary", "not_in", "unary", "field", "index", "apply", "list_of", "insertion"}
 _COMPOUNDS = {"branch", "repeat", "choose"}
 
 
@@ -138,6 +138,7 @@ def _refuse_deep(tree: Tree[Token], source: Source) -> None:
         operations, compounds = operations + (node.data in _OPERATIONS), compounds + (node.data in _COMPOUNDS)
         if node.data == "apply" and node.children[0] not in FUNCTIONS:
             operations += 1  # It compiles to two of the 200 brackets that Python can nest.
+        operations += node.data == "not_in"  # It is two nodes.
         if max(operations, compounds) > MAX_NESTING:
             raise _too_deep(Span(source, node.meta.start_pos, node.meta.end_pos))
         stack += [(child, operations, compounds) for child in node.children if isinstance(child, Tree)]

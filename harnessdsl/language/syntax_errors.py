@@ -10,9 +10,10 @@ from harnessdsl.language import ast
 from harnessdsl.language.diagnostics import Diagnostic, Source, Span, one_of
 
 _FOUND = re.compile(r'\w{1,40}|"""|\{\{|&&|\|\||//|\S')
-_HOME = {clause.keyword: kind for kind, clauses in ast.CLAUSES.items() for clause in clauses}
-_HOME |= dict.fromkeys(["act", "think", "say", "let", "repeat", "choose", "submit"], "workflow")
-_OPERATORS = {"AND", "OR", "IN", "MATCHES", "COMPARE", "PLUS", "MINUS", "TIMES", "DOT", "LSQB"}
+_CLAUSE_HOME = {clause.keyword: kind for kind, clauses in ast.CLAUSES.items() for clause in clauses}
+_STATEMENTS = ("act", "think", "say", "let", "remember", "repeat", "choose", "submit")
+_HOME = dict.fromkeys(_STATEMENTS, "workflow") | _CLAUSE_HOME
+_OPERATORS = {"AND", "OR", "NOT", "IN", "MATCHES", "COMPARE", "PLUS", "MINUS", "TIMES", "DOT", "LSQB"}
 _CLASSES = {"NAME": "a name", "LABEL": "a name", "NUMBER": "a number", "_QUOTE": "text in double quotes"}
 _MARKS = {"END": "}", "LBRACE": "{", "LPAR": "(", "RPAR": ")", "RSQB": "]", "COMMA": ",", "COLON": ":", "EQUAL": "="}
 _PLACES = {"SYSTEM": "a clause", "ACT": "a statement", "ENV": "a block, `env`, `limit` or `require`"}
@@ -40,6 +41,9 @@ def explain(
         return _at_the_end(source, before, accepts)
     found, at = match[0], Span(source, *match.span())
     words = sorted(name.lower() for name in accepts if name.lower() in keywords)
+    if "SYSTEM" in accepts:  # The grammar takes any clause in any block.
+        block = next(token for token in reversed(before) if token.type.lower() in ast.KINDS)
+        words = [word for word in words if _CLAUSE_HOME.get(word, block) == block]
     expected = _expected(accepts, words)
     message = f"expected {expected}, found `{found if found.isprintable() else ascii(found)}`"
     if found in _HABITS:
@@ -48,7 +52,9 @@ def explain(
         return Diagnostic(message, at, "compare with `==`")
     if found == "when" and "SYSTEM" in accepts:
         return Diagnostic("this clause takes no `when`", at, "put the condition in its text: `{{ A if C else B }}`")
-    if _after_last_statement(before) and "END" in accepts and _HOME.get(found) == "workflow":
+    if found == "when" and "ACT" in accepts:
+        return Diagnostic("a statement takes no `when`", at, "put it inside `if CONDITION { … }`")
+    if _after_last_statement(before) and "END" in accepts and found in _STATEMENTS:
         return Diagnostic(f"`{found}` would never run", at, "`submit` and `break` end their block")
     if found in _HOME and _PLACES.keys() & accepts:
         return Diagnostic(f"`{found}` cannot stand here", at, f"it belongs in the `{_HOME[found]}` block")
@@ -67,6 +73,8 @@ def explain(
 def _expected(accepts: Collection[str], words: Sequence[str]) -> str:
     if "TRUE" in accepts or {"NUMBER", "NAME"} <= set(accepts):
         return "a value"
+    if set(accepts) == {"IN"}:
+        return "`in`"
     if "$END" in accepts:
         return "the end of the file"
     if places := [place for name, place in _PLACES.items() if name in accepts]:

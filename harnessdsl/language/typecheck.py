@@ -71,7 +71,7 @@ def global_names(signature: Signature) -> dict[str, Type]:
         "result": _record(result_fields, text=TEXT, ok=BOOLEAN, truncated=BOOLEAN),
         "answer": ANY,
         "answered": BOOLEAN,
-        "steps": _record(used=NUMBER, left=NUMBER, errors=NUMBER, tool_calls=NUMBER),
+        "steps": _record(used=NUMBER, left=NUMBER, errors=NUMBER, tool_calls=NUMBER, succeeded=LIST),
         "history": _record(turns=NUMBER, tokens=NUMBER),
         "chosen": replace(RECORD, others=LIST),
         "memory": RECORD,
@@ -89,6 +89,9 @@ class Scope:
     def error(self, message: str, node: ast.Node, hint: str) -> Type:
         self.diagnostics.append(Diagnostic(message, node.at, hint))
         return ANY
+
+    def warn(self, message: str, node: ast.Node, hint: str) -> None:
+        self.diagnostics.append(Diagnostic(message, node.at, hint, "warning"))
 
     def condition(self, node: ast.Expression) -> Type:
         found = self.type(node)

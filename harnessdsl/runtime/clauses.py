@@ -32,7 +32,8 @@ class ShownCall:
 @dataclass(frozen=True)
 class Example:
     question: str
-    calls: Sequence[ShownCall] = ()
+    steps: Sequence[ShownCall | str] = ()
+    """A text is what the model says before the next call, or before the answer."""
     answer: str | None = None
 
 

@@ -39,6 +39,7 @@ class _Shared:
     tokens: int = 0
     errors: int = 0
     tool_calls: int = 0
+    succeeded: list[str] = field(default_factory=list)
     attempts: Counter[Hashable] = field(default_factory=Counter)
 
 
@@ -84,8 +85,8 @@ class Executor(Clauses):
     @property
     def steps(self) -> Record:
         shared = self._shared
-        left = shared.limits.calls - shared.calls
-        return Record(used=shared.calls, left=left, errors=shared.errors, tool_calls=shared.tool_calls)
+        left, names = shared.limits.calls - shared.calls, list(shared.succeeded)
+        return Record(used=shared.calls, left=left, errors=shared.errors, tool_calls=shared.tool_calls, succeeded=names)
 
     @property
     def history(self) -> Record:
@@ -97,7 +98,8 @@ class Executor(Clauses):
             yield from self._work()
         except _Ended as ended:
             ending = ended.args[0]
-        yield from self._audit_episode()
+        if ending != Ending.VIOLATION:
+            yield from self._audit_episode()
         yield Submit(self.answer, ending)
 
     def workflow(self) -> Steps[None]:
@@ -264,6 +266,8 @@ class Executor(Clauses):
             yield from self._enforce()
             result = yield RunTool(call.name, call.args)
             self._shared.tool_calls += 1
+            if result.ok and call.name not in self._shared.succeeded:
+                self._shared.succeeded.append(call.name)
         else:
             result = Result(wording.ANSWER_RESULT if call.name == toolbox.answer_tool else wording.DECOY_RESULT)
         text = fit(result.text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harnessdsl.runtime.clauses import Clauses, Example, evaluate
+from harnessdsl.runtime.clauses import Clauses, Example, ShownCall, evaluate
 from harnessdsl.runtime.toolbox import Toolbox
 from harnessdsl.runtime.vocabulary import Message, Steps
 
@@ -16,7 +16,7 @@ def opening_messages(clauses: Clauses, toolbox: Toolbox, earlier: Sequence[Messa
     instructions = "\n".join(filter(None, [system, *rules]))
     messages = []
     for example in examples:
-        if not any(call.name in toolbox.style.hidden for call in example.calls):
+        if not any(isinstance(step, ShownCall) and step.name in toolbox.style.hidden for step in example.steps):
             messages += _demonstration(example, toolbox)
     manual = toolbox.manual() if toolbox.in_text else ""
     placed = any(manual in text for text in [instructions, user, *(message.text for message in messages)])
@@ -27,6 +27,9 @@ def opening_messages(clauses: Clauses, toolbox: Toolbox, earlier: Sequence[Messa
 
 def _demonstration(example: Example, toolbox: Toolbox) -> list[Message]:
     messages = [Message("user", example.question)]
-    for shown in example.calls:
-        messages += toolbox.shown_call(toolbox.call(shown.name, shown.args), shown.result)
+    for step in example.steps:
+        if isinstance(step, ShownCall):
+            messages += toolbox.shown_call(toolbox.call(step.name, step.args), step.result)
+        else:
+            messages.append(Message("assistant", step))  # The view joins it to the message that follows.
     return messages if example.answer is None else messages + toolbox.shown_answer(example.answer)

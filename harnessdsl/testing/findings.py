@@ -50,6 +50,8 @@ class PropertyResult:
     denied_calls: int
     endings: dict[str, int]
     """`cut_off` counts the conversations that were too long to finish."""
+    warnings: list[str]
+    """Those of `check`, as it prints them."""
 
     @property
     def ok(self) -> bool:

@@ -8,6 +8,7 @@ from random import Random
 from hypothesis import currently_in_test_context
 
 from harnessdsl.language import ast
+from harnessdsl.language.checker import check
 from harnessdsl.language.program import Program
 from harnessdsl.runtime.vocabulary import Task
 from harnessdsl.signature import Signature
@@ -72,6 +73,7 @@ def check_properties(
         tool_calls=counts["calls"],
         denied_calls=counts["denied"],
         endings=dict(endings.most_common()),
+        warnings=[str(found) for found in check(program, signature) if found.severity == "warning"],
     )
 
 

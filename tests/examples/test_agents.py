@@ -49,6 +49,7 @@ def test_react_shows_observations_and_drops_made_up_ones():
         "Observation: You have read that page already.",
         "Observation: The Sull rises on Mount Orra and flows into Lake Imber.",
     ]
+    assert asks[0].messages[2].text.startswith('Thought: The page on Corve should name its river.\n\n{"name": "read"')
     assert asks[0].stop == ("Observation:",)
     assert "Thought: I need Arlen." in whole(asks[-1]) and "Nile" not in whole(asks[-1])
 
@@ -59,7 +60,8 @@ def test_the_plan_comes_before_any_tool_is_offered():
     assert not plan.tools and "- fare(" in last(plan)
     assert [tool.name for tool in first.tools] == ["fare", "room"]
     assert [message.text for message in first.messages[-2:]] == ["1. fare 2. room", "Now carry out your plan."]
-    assert (last(second), last(third)) == ("14", "80")
+    assert [ask.messages[-2].text for ask in (second, third)] == ["14", "80"]
+    assert last(second) == last(third) == "Your plan:\n1. fare 2. room"
 
 
 def test_the_planner_is_warned_before_its_last_reply():

@@ -50,3 +50,10 @@ def test_the_workflow_is_real_control_flow_and_passes_a_linter(tmp_path):
     ]
     done = subprocess.run(lint, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_unconditional_rules_and_examples_are_plain_lists():
+    source = to_python(program('prompt { rule "a" rule "b" example "q" { answer "a" } }'))
+    assert 'return ["a", "b"]' in source and 'return [Example("q", answer="a")]' in source
+    mixed = to_python(program('prompt { rule "a"\n# Why.\nrule "b" }'))
+    assert 'rules: list[str] = ["a"]\n        # Why.\n        rules.append("b")' in mixed

@@ -4,7 +4,7 @@ from harnessdsl.language.checker import check
 from harnessdsl.language.cost import worst_case
 from harnessdsl.language.diagnostics import CheckError
 from harnessdsl.language.loader import read_program
-from harnessdsl.signature import Signature
+from harnessdsl.signature import Signature, Tool
 from tests.support import SIGNATURE, program
 
 
@@ -76,6 +76,13 @@ CASES = [
     ('tools { stop ‸"{{ task.id }}" }', "cannot have insertions", "in full"),
     ('tools { use pay { describe "{{ ‸tools }}" } }', "cannot read", "task"),
     ('prompt { example "q" { ‸result "r" } }', "follows no call", "after"),
+    ('prompt { example "q" { ‸think "t" } }', "leads to no reply", "before a `call`"),
+    ('prompt { example "q" { ‸think "t" think "u" answer "a" } }', "leads to no reply", "before a `call`"),
+    ("workflow { remember x = 1 ‸when true }", "takes no `when`", "`if"),
+    ("workflow { remember x = ‸anser }", "nothing is named", "`answer`"),
+    ("workflow { submit 1 ‸remember x = 1 }", "never run", "end their block"),
+    ("workflow { submit 1 not ‸[1] }", "expected `in`", "`in`"),
+    ("workflow { submit ‸steps.succeeded > 1 }", "this is a list", "insert"),
     ("limit calls ‸0", "out of range", "from 1"),
     ('require "r" each call: ‸memory.x', "cannot read `memory`", "search"),
     ('workflow { let x = delegate ‸"gone.harness" "t" }', "does not exist", "path"),
@@ -107,6 +114,54 @@ def test_an_unclosed_brace_is_pointed_at(tmp_path):
 )
 def test_a_clause_that_cannot_matter_is_a_warning(body, tmp_path):
     assert [found.severity for found in diagnose(tmp_path / "h.harness", f"harness h {{ {body} }}")] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("body", "hint"),
+    [
+        ("context { bogus }", "it may start with `elide`, `keep`, `locked`, `pin`, `remember` or `summarize`"),
+        ("tools { } observation { sytem }", "it may start with `append`, `clip`, `locked`, `show` or `unparsed`"),
+        ('prompt { user "{{ tools }}" usr }', "did you mean `user`?"),
+        ("tools { usr }", "did you mean `use`?"),
+    ],
+)
+def test_an_unknown_clause_is_compared_with_those_of_its_block(body, hint, tmp_path):
+    assert [found.hint for found in diagnose(tmp_path / "h.harness", f"harness h {{ {body} }}")] == [hint]
+
+
+def guarded(condition):
+    return f'harness h {{ tools {{ use pay as wire decoy browse "b" answer tool end deny "No." when {condition} }} }}'
+
+
+@pytest.mark.parametrize(
+    ("condition", "hint"),
+    [
+        ('call.name == ‸"serch"', "`search`?"),
+        ('‸"brows" != call["name"]', "`browse`?"),
+        ('call.name not in ["pay", ‸"quitt", task.id]', "`quit`?"),
+        ('‸"serch" in steps.succeeded', "`search`?"),
+        ('call.name == ‸"wire"', "write `pay`"),
+        ("call.args.‸amont > 1", "`amount`?"),
+        ('call.args[‸"qery"]', "`query`?"),
+    ],
+)
+def test_a_misspelt_guard_is_a_warning_where_the_tools_are_known(condition, hint, tmp_path):
+    source = guarded(condition)
+    (found,) = diagnose(tmp_path / "h.harness", source.replace("‸", ""))
+    assert (found.severity, found.at.start) == ("warning", source.index("‸"))
+    assert found.hint.endswith(hint)
+    assert diagnose(tmp_path / "h.harness", source.replace("‸", ""), Signature()) == []
+
+
+def test_a_sound_guard_is_no_warning(tmp_path):
+    names = 'call.name in ["pay", "browse", "end", "{{ task.id }}"] or call.alias == "wire" or call.name in "paying"'
+    assert diagnose(tmp_path / "h.harness", guarded(f"{names} or call.args.answer or call.args.to.city")) == []
+
+
+@pytest.mark.parametrize("others", [True, {}, {"type": "string"}])
+def test_any_argument_passes_where_a_tool_takes_arbitrary_ones(others, tmp_path):
+    signature = Signature((Tool("pay", "", {"additionalProperties": others}),))
+    assert diagnose(tmp_path / "h.harness", guarded("call.args.anything"), signature) == []
 
 
 def test_any_name_passes_where_the_environment_is_unknown(tmp_path):

@@ -1,3 +1,5 @@
+import pytest
+
 from harnessdsl.language.formatter import format_harness
 from harnessdsl.language.parser import parse
 from tests.support import program
@@ -50,3 +52,19 @@ def test_a_fingerprint_follows_meaning_alone():
     )
     assert program(same).fingerprint == plain
     assert program('prompt { rule "b" } tools { protocol json }').fingerprint != plain
+
+
+@pytest.mark.parametrize(
+    ("written", "canonical"),
+    [
+        ("not (a in b)", "a not in b"),
+        ("not a + 1 in b and c", "a + 1 not in b and c"),
+        ("not not a in b", "not (a not in b)"),
+        ("(not a in b) == c", "(a not in b) == c"),
+        ("not ((a in b) in (not c))", "(a in b) not in (not c)"),
+    ],
+)
+def test_not_in_is_the_canonical_form_of_the_same_tree(written, canonical):
+    first, second = (parse(f"harness h {{ workflow {{ let x = {source} }} }}") for source in (written, canonical))
+    assert first == second
+    assert f"let x = {canonical}\n" in format_harness(first)

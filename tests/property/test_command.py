@@ -47,6 +47,14 @@ def test_a_pass_claims_no_proof(folder):
     assert "not a proof" in done.stdout
 
 
+def test_a_warning_goes_to_standard_error(folder):
+    (folder / "typo.harness").write_text('harness h { env sql require "r" each call: call.name != "execute_sq" }')
+    done = command("typo.harness", "--cases", "5", "--json")
+    assert done.exit_code == 0
+    assert done.stderr.startswith("warning: no tool is named `execute_sq`\n")
+    assert json.loads(done.stdout)["warnings"] == [done.stderr.strip()]
+
+
 def test_json_is_one_object(folder):
     done = command("analyst.harness", "--json", "--cases", "30")
     report = json.loads(done.stdout)

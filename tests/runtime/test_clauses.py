@@ -49,6 +49,16 @@ def test_an_example_is_real_turns_in_the_current_protocol(tools, call, answer):
     assert sent[1:] == [("user", "Q"), ("assistant", call), ("user", "R"), ("assistant", answer), ("user", "Who won?")]
 
 
+def test_an_examples_thought_opens_the_message_of_its_call_or_answer():
+    example = 'prompt { example "Q" { think "In {{ task.city }}." call quit() result "R" think "Done." answer "A" } }'
+    sent = play(f'{example} tools {{ protocol xml answer prefix "So:" }} workflow {{ act }}', "x").sent()
+    assert [role for role, _ in sent[2:5]] == ["assistant", "user", "assistant"]
+    assert sent[2][1].startswith('In Oslo.\n\n<call name="quit"') and sent[4][1] == "Done.\n\nSo: A"
+    _, call, _, answer, _ = play(example, "x").asks[0].messages
+    assert (call.text, call.calls[0].name, answer.text) == ("In Oslo.", "quit", "Done.\n\nA")
+    assert play(f"{example} tools {{ hide quit }}", "x").sent() == [("user", "Who won?")]
+
+
 def test_a_native_example_pairs_every_call_with_a_result():
     _, call, result, _ = play('prompt { example "Q" { call quit() } }', "x").asks[0].messages
     assert (call.calls[0].name, result.call_id, result.text) == ("quit", call.calls[0].id, "(no output)")
@@ -285,7 +295,7 @@ def test_remember_runs_top_to_bottom_and_a_pin_is_never_stored():
 def test_history_and_steps():
     body = "limit calls 5 workflow { let before = history act act submit [before, history, steps] }"
     played = play(body, search("bad"), Reply("x", usage=Usage(30, 4)))
-    steps = {"used": 2, "left": 3, "errors": 1, "tool_calls": 1}
+    steps = {"used": 2, "left": 3, "errors": 1, "tool_calls": 1, "succeeded": []}
     assert played.episode.answer == [{"turns": 0, "tokens": 0}, {"turns": 2, "tokens": 34}, steps]
 
 

@@ -13,6 +13,8 @@ CASES = {
     '[1 < 2, 2 <= 2, "b" > "a", 1 >= 2, none < 1, task.city > 1]': [True, True, True, False, False, False],
     "[true and false, true or false, not none, memory.x or task.city]": [False, True, True, True],
     '["a" in task.tags, "sl" in "Oslo", "id" in task, none in [none], "a" in none]': [True, True, True, False, False],
+    '["a" not in task.tags, 1 + 1 not in [1], "a" not in none, not 1 not in [1]]': [False, True, True, True],
+    "[steps.succeeded == [], steps.succeeded == steps.succeeded, steps.used < 1]": [True, True, True],
     '["Oslo" matches "sl", "Oslo" matches r"^\\d", none matches ""]': [True, False, False],
     '[task.tags[0], task.tags[-1], task.tags[2], task["city"], memory.a.b[0]]': ["a", "b", None, "Oslo", None],
     "[(1 if true else 2), (1 if none else 2 if false else 3)]": [1, 3],

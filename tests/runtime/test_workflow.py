@@ -3,7 +3,7 @@
 import pytest
 
 from harnessdsl.compiler import to_executor
-from harnessdsl.runtime.vocabulary import Ask, Choose, Note, Reply, Usage
+from harnessdsl.runtime.vocabulary import Ask, Choose, Note, Reply, Submit, Usage
 from tests.support import TASK, TOOLS, calls, play, program, search
 
 PAY = calls(("pay", {"to": "Bo", "amount": 500}))
@@ -152,6 +152,29 @@ def test_each_request_and_each_episode_are_tested_only_in_an_audit():
         return found
 
     assert (violations(True), violations(False)) == (["quiet", "sure"], [])
+
+
+def test_each_episode_is_not_tested_after_a_violation():
+    body = 'require "never" each call: false require "sure" each episode: false workflow { call quit() }'
+    steps = list(to_executor(program(body))(TASK, TOOLS, audit=True).run())
+    assert steps == [Note("violation", "never", "call"), Submit(None, "violation")]
+
+
+def test_a_workflow_remembers_for_a_pin():
+    body = """context { pin "Plan: {{ memory.plan }}" when memory.plan != none }
+      workflow { let plan = ask "Plan?" remember plan = plan + "!" act }"""
+    played = play(body, "Look", "Ada")
+    assert (played.sent(0), played.sent()) == ([("user", "Who won?\n\nPlan?")], [("user", "Who won?\n\nPlan: Look!")])
+    assert [e.request.subject for e in played.episode.events if isinstance(e.request, Note)] == ["plan", "pin 1"]
+
+
+def test_succeeded_names_the_environments_tools_once_in_order(tmp_path):
+    (tmp_path / "helper.harness").write_text('harness helper { workflow { call pay(to: "a", amount: 1) } }')
+    body = """tools { decoy browse "B" answer tool end deny "No." when call.name == "quit" }
+      workflow { act let early = steps.succeeded let x = delegate "helper.harness" "t" act act
+        submit [early, steps.succeeded] }"""
+    first = calls(("search", {"query": "bad"}), ("browse", {}), ("quit", {}), ("end", {"answer": 1}))
+    assert play(body, first, search("q"), PAY, folder=tmp_path).episode.answer == [[], ["pay", "search"]]
 
 
 def test_a_reply_without_calls_goes_to_the_user():

@@ -19,7 +19,7 @@ _LEAVES = {
     "boolean": ("true", "false", "answered", "result.ok", "result.ok", "result.truncated", "reply.truncated"),
     "record": ("task", "reply", "call", "result", "steps", "history", "call.args"),
     "any": ("task.extra", "task.items", 'task["self"]', "task.extra", "task.items", "answer", "result.rows"),
-    "list": ("[]", "[1, 1.0, true]", '["a", "b", "a", none, none]'),
+    "list": ("[]", "steps.succeeded", "[1, 1.0, true]", '["a", "b", "a", none, none]'),
 }
 _LEAVES["text"] += ("result.text", "result.text", 'result["text"]', "tools")
 _LEAVES["number"] += ("call.index", "call.repeats", "call.repeats")
@@ -37,11 +37,12 @@ _FORMS = {
     ),
     "boolean": (
         *(f"(<{kind}> {symbol} <{kind}>)" for symbol in ("<", "<=", ">", ">=") for kind in ("number", "text")),
+        *(f"(task.id {symbol} task.id)" for symbol in ("<", "<=", ">", ">=")),  # Two drawn values seldom tie.
         *(f"(<any> {symbol} <value>)" for symbol in ("==", "!=", "==", "!=")),
         *("(<number> == <number>)", "(<text> != <text>)", "(<value> in <list>)", "(<text> in <text|record>)"),
         *("(<text> matches <pattern>)", "(<text> matches <pattern>)", "(not <condition>)", "(not <condition>)"),
         *("(<condition> and <condition>)", "(<condition> or <condition>)"),
-        "(not <condition> or <condition> and <condition>)",
+        *("(not <condition> or <condition> and <condition>)", "(<value> not in <list>)"),
     ),
     "list": (
         *("[<value>]", "[<value>, <value>, <value>,]", "(<list> + <list>)", "unique(<list>)"),

@@ -108,11 +108,14 @@ class Harnesses:
     # Blocks
 
     def _prompt(self) -> list[str]:
+        def reply(*steps: str) -> str:
+            return " ".join([*self._clause(0.4, "think"), *steps])
+
         def example() -> str:
             quoted = self.expressions.quoted
-            steps = self._some(0.5, lambda: " ".join([self._call(), *self._clause(0.6, "result")]), most=2)
+            steps = self._some(0.5, lambda: reply(self._call(), *self._clause(0.6, "result")), most=2)
             answer = self.rng.choice([quoted(0), '"{\\"query\\": \\"owls\\"}"'])
-            steps += [f"answer {answer}"] if not steps or self.rng.random() < 0.5 else []
+            steps += [reply(f"answer {answer}")] if not steps or self.rng.random() < 0.5 else []
             return f"example {quoted(0)} {_braces(steps)}{self._when(0.3)}"
 
         texts = [*self._clause(0.5, "system"), *self._clause(0.5, "user"), *self._clause(0.3, "rule", 2)]
@@ -167,7 +170,7 @@ class Harnesses:
         items = [f"let {name} = {self.expressions.of('value')}" for name in self.locals]
         items += [self._choose(0, in_loop=False), "act", *(self._statement(2) for _ in range(rng.randint(1, 4)))]
         items += [f'let {self.locals[0]} = delegate "{path}" {self.expressions.quoted(0)}' for path in self.delegates]
-        items += self._some(0.06, self._deep) + self._some(0.04, self._growth)
+        items += self._some(0.12, self._deep) + self._some(0.04, self._growth)
         rng.shuffle(items)
         items += self._some(0.5, self._submit)
         self.expressions = outside
@@ -200,7 +203,9 @@ class Harnesses:
             case 5:
                 question = rng.choice(["ask", "ask", *(f'delegate "{path}"' for path in self.delegates)])
                 return f"let {rng.choice(self.locals)} = {question} {expressions.quoted(1)}"
-            case 6 | 7 | 8:
+            case 6:
+                return f"remember {rng.choice(MEMORY[:2])} = {expressions.of('value')}"
+            case 7 | 8:
                 return f"let {rng.choice(self.locals)} = {expressions.of('value', 3)}"
             case 9 | 10:
                 branches = [
@@ -223,10 +228,11 @@ class Harnesses:
         rng = self.rng
         source = self._body(1, in_loop=True)
         for level in range(rng.choice([19, 21, 30, 44])):
-            after = rng.choice(["", "", "", "break", f"let {rng.choice(self.locals)} = {level}"])
+            after = rng.choice(["", "break", "break", "break", f"let {rng.choice(self.locals)} = {level}"])
             if rng.random() < 0.5:
                 branch = rng.choice(["if steps.left > 0 BODY", "if false {} else BODY", "choose deep { on BODY }"])
-                source = "{ " + branch.replace("BODY", source) + " }"
+                skipped = f"let {self.locals[0]} = {level}"  # It shows whether a `break` in the branch was taken.
+                source = f"{{ {branch.replace('BODY', source)} {skipped} }}"
             source = f"{{ repeat {2 if level % 16 == 0 else 1} {source} {after} }}"
         return f"repeat 2 {source}"
 

@@ -35,6 +35,7 @@ class Episode:
     tokens: int = 0
     errors: int = 0
     tool_calls: int = 0
+    outcomes: list[tuple[str, bool]] = field(default_factory=list)
     attempts: list[Value] = field(default_factory=list)
 
     @property
@@ -69,7 +70,8 @@ class Agent:
                 return self.tools.manual()
             case "steps":
                 counts = {"errors": episode.errors, "tool_calls": episode.tool_calls}
-                return {"used": episode.used, "left": episode.left, **counts}
+                succeeded = list(dict.fromkeys(tool for tool, ok in episode.outcomes if ok))
+                return {"used": episode.used, "left": episode.left, **counts, "succeeded": succeeded}
             case "history":
                 return {"turns": len(self.turns), "tokens": self.tokens}
             case "chosen":
@@ -139,6 +141,9 @@ class Agent:
                     messages.append(self.tools.result(call, (yield from self.evaluate.text(after.text))))
                 elif self.tools.native:
                     messages.append(self.tools.result(call, ""))
+            elif isinstance(step, ast.Think):
+                self.seen["clause example think"] += 1
+                messages.append(Message("assistant", (yield from self.evaluate.text(step.text))))
             elif isinstance(step, ast.ExampleAnswer):
                 messages += self.tools.example_answer((yield from self.evaluate.text(step.text)))
         if any(call.tool.value in self.tools.hidden for call in example.body.all(ast.Call)):
@@ -203,6 +208,7 @@ class Agent:
                     raise Over(Ending.VIOLATION)
             episode.tool_calls += 1
             result = yield RunTool(call.name, call.args)
+            episode.outcomes.append((call.name, result.ok))
         episode.errors += not result.ok
         truncated = result.truncated or len(result.text) > values.LONGEST
         fields = {name: values.received(value) for name, value in result.fields.items()}

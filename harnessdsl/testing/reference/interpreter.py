@@ -50,7 +50,7 @@ def interpret(
         yield from top.work()
     except Over as over:
         ending = over.ending
-    if audit:
+    if audit and ending != Ending.VIOLATION:
         yield from top.broken("episode")
     seen[f"ending {ending}"] += 1
     yield Submit(top.lookup("answer"), ending)
@@ -93,6 +93,8 @@ class _Interpreter(Agent):
             case ast.Let():
                 value = self.names[node.name.value] = yield from self.right_side(node.value)
                 yield Note("let", node.name.value, value)
+            case ast.Remember():
+                self.memory[node.name.value] = yield from self.evaluate.value(node.value)
             case ast.If():
                 yield from self.block(node.then if (yield from self.evaluate.holds(node.condition)) else node.otherwise)
             case ast.Repeat():
