@@ -24,6 +24,11 @@ def broken_promise(base: ast.Harness, child: ast.Harness) -> str | None:
         guards += kept
     if _memory_behind(guards, base) != _memory_behind(guards, child):
         return "it changes a `remember` that a kept clause reads"
+    workflow = bare(base.block("workflow"))
+    if {*_memory_behind(guards, base)} & {*ast.find(workflow, ast.Remember)} and workflow != bare(
+        child.block("workflow")
+    ):
+        return "it changes a workflow whose `remember` a kept clause reads"
     hidden = {hide.tool.value for hide in base.block("tools").body.all(ast.Hide)}
     calls = [
         {bare(c) for c in ast.find(h.block("workflow"), ast.Call) if c.tool.value in hidden} for h in (base, child)

@@ -179,3 +179,9 @@ def test_a_task_of_one_word_is_quoted_only_by_an_example():
     assert (
         quoted(program('prompt { system "Translate the word." example "cat" { answer "chat" } }'), tasks) == tasks[1:]
     )
+
+
+def test_a_workflow_that_feeds_a_guard_stays():
+    base = 'tools { deny "No." when memory.shut } workflow { let x = true remember shut = x act }'
+    with pytest.raises(Refused, match="changes a workflow"):
+        gate(base).admit(program(base.replace("true", "false")).harness)
