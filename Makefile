@@ -12,12 +12,12 @@ demo: .venv/.local
 	$(BIN)/harnessdsl evolve examples/sql/base.harness $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build && $(PIP) --no-deps --target $(COPY) .
+	rm -rf build/lib $(COPY) && $(PIP) --no-deps --target $(COPY) .
 	cd $(COPY) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p harnessdsl
 	cd $(COPY) && $(CURDIR)/$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
 
