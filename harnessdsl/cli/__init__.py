@@ -4,7 +4,10 @@ import gc
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Start-up makes many objects and no garbage.
+    # Importing makes many objects and no garbage. Frozen, they are searched neither now nor at the exit.
+    gc.disable()
     from harnessdsl.cli.app import app
 
+    gc.freeze()
+    gc.enable()
     app(prog_name="harnessdsl")
