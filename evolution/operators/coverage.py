@@ -75,7 +75,7 @@ class Coverage:
             kin = math.fsum(self._kinship(method, key) for key in uses[phrase])
             precision = kin / len(uses[phrase])
             reach = len(uses[phrase] & left) + min(kin - len(uses[phrase] & alike), 1)
-            return reach * precision**_PICKINESS * (0.9 if " " in phrase else 1) * rng.uniform(0.9, 1)
+            return reach * math.pow(precision, _PICKINESS) * (0.9 if " " in phrase else 1) * rng.uniform(0.9, 1)
 
         while left and len(cues) < _MOST_CUES:
             merits = {phrase: merit(phrase) for phrase in uses if uses[phrase] & left}

@@ -111,6 +111,6 @@ def make_model(spec: Any, base_url: str | None, options: Options) -> Model:
         from harnessdsl.models.local import LocalModel
 
         return LocalModel(name, options.device, options.dtype)
-    name = "NAME" if colon and kind in ("openai", "local") else spec
+    name = "NAME" if colon and kind in ("openai", "local") else str(spec)
     hint = f"write openai:{name} for an OpenAI-compatible endpoint, or local:{name} for a Hugging Face model"
     raise InputError(f"unknown model `{spec}`", hint)

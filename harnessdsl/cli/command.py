@@ -79,8 +79,8 @@ def _parameter(name: str) -> inspect.Parameter:
 def _own_stdout() -> Iterator[TextIO]:
     """Standard output, for the result alone. What a user's tools and their children print goes to standard error."""
     with ExitStack() as stack:
-        stream = sys.stdout
-        if stream is sys.__stdout__:
+        stream: TextIO = sys.stdout
+        if sys.__stdout__ and stream is sys.__stdout__:
             stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=stream.encoding))
             stack.callback(os.dup2, stream.fileno(), 1)
             os.dup2(2, 1)
