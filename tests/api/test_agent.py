@@ -14,7 +14,7 @@ from tests.support import ROOT, Toy, adder, search, sums
 def harness(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "h.harness").write_text(
-        'harness h { limit seconds 0.5 prompt { user "{{ task.city }}: {{ task.text }}" } }'
+        'harness h { limit seconds 2 prompt { user "{{ task.city }}: {{ task.text }}" } }'
     )
     return tmp_path / "h.harness"
 
@@ -48,7 +48,7 @@ def test_a_conversation_keeps_its_state_and_the_persons_time_does_not_count(harn
     model = ScriptedModel(["Which year?", search("1990"), "Ada."])
     chat = Agent(harness, env=Toy(), model=model).conversation(city="Oslo")
     assert chat.send("Who won?") == "Which year?"
-    time.sleep(0.6)
+    time.sleep(2.1)
     assert (chat.send("1990"), chat.ended) == ("Ada.", False)
     assert (chat.close().ending, len(model.asks[-1].messages)) == ("user_ended", 5)
     with pytest.raises(InputError, match="has ended"):

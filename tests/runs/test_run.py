@@ -208,9 +208,9 @@ def test_a_store_that_cannot_be_read_is_refused(script, message, tmp_path):
 
 
 def test_a_timed_out_episode_is_played_again_and_its_reused_calls_still_take_their_time(tmp_path):
-    sums(tmp_path, 1, "harness h { limit seconds 1 workflow { act act } }")
-    assert run(tmp_path, Slow(adder, 0.6)).endings == {"time_limit": 1}
-    again = run(tmp_path, Slow(adder, 0.6))
+    sums(tmp_path, 1, "harness h { limit seconds 2 workflow { act act } }")
+    assert run(tmp_path, Slow(adder, 1.05)).endings == {"time_limit": 1}
+    again = run(tmp_path, Slow(adder, 1.05))
     assert (again.endings, again.reused_calls, again.cost.lost_calls) == ({"time_limit": 1}, 1, 2)
     assert run(tmp_path, adder).endings == {"submitted": 1}
 
@@ -258,10 +258,10 @@ def test_the_calls_of_a_judge_and_a_user_are_counted(tmp_path):
 def test_an_outage_uses_up_no_time_limit(tmp_path):
     def busy(ask):
         if len(model.asks) == 1:
-            raise Outage("429", retry_after=0.5)
+            raise Outage("429", retry_after=1.2)
         return adder(ask)
 
-    sums(tmp_path, 1, "harness h { limit seconds 0.3 }")
+    sums(tmp_path, 1, "harness h { limit seconds 1 }")
     model = ScriptedModel(busy)
     assert run(tmp_path, model).endings == {"submitted": 1}
 

@@ -111,7 +111,7 @@ def test_a_delegate_is_held_to_its_callers_limits_and_requirements(tmp_path):
     [
         ("limit calls 2", search("q"), "call_limit"),
         ("limit tokens 100", Reply("Ada", usage=Usage(90, 9)), "token_limit"),
-        ("limit seconds 0.2", search("slow"), "time_limit"),
+        ("limit seconds 1", search("slow"), "time_limit"),
         ("", calls(("quit", {}), ("pay", {"to": "a", "amount": 1})), "tool_ended"),
         ("", Reply(finish="context_overflow"), "context_overflow"),
         ("", Reply("Blocked", finish="content_filter"), "content_filter"),

@@ -145,5 +145,5 @@ def test_a_malformed_header_is_refused_without_showing_it(value):
 
 def test_without_the_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(InputError, match=r"harnessdsl\[mcp\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[mcp\]"'):
         suite_of().signature()
