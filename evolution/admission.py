@@ -62,25 +62,23 @@ class Gate:
         return child
 
 
-def quoted(program: Program, tasks: Iterable[Task], beyond: Program | None = None) -> list[Task]:
+def quoted(program: Program, tasks: Sequence[Task], beyond: Program | None = None) -> list[Task]:
     """The tasks whose whole text stands in the harness, and not already in `beyond`.
 
     A text of a word or two counts only in an example's question, since it may stand anywhere by chance.
     """
-    harness, known = program.harness, quoted(beyond, tasks := list(tasks)) if beyond else []
-    anywhere, questions = (
-        _words_of(ast.find(harness, ast.Text)),
-        _words_of(e.text for e in ast.find(harness, ast.Example)),
-    )
+    known = quoted(beyond, tasks) if beyond else []
+    anywhere = _words_of(ast.find(program.harness, ast.Text))
+    questions = _words_of(example.text for example in ast.find(program.harness, ast.Example))
     texts = ((task, _words(task.text)) for task in tasks if task not in known)
     return [task for task, text in texts if text.strip() and text in (anywhere if len(text.split()) > 2 else questions)]
 
 
 def fields_read(program: Program, tasks: Iterable[Task]) -> set[str]:
     """The tasks' own fields that a harness reads: all of them, if it reads `task` as a whole."""
-    fields, task = {name for task in tasks for name in task.fields}, ast.Name(name="task")
-    names = [node.field.value for node in ast.find(program.harness, ast.Attribute) if node.record == task]
-    return fields if ast.find(program.harness, ast.Name).count(task) > len(names) else fields & {*names}
+    fields = {name for task in tasks for name in task.fields}
+    named, whole = ast.fields_of("task", [program.harness])
+    return fields if whole else fields & named
 
 
 def _gives_answers_away(field: str, tasks: Sequence[Task]) -> bool:

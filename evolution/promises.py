@@ -22,12 +22,11 @@ def broken_promise(base: ast.Harness, child: ast.Harness) -> str | None:
             if (bare(item), item.locked) not in [(bare(other), other.locked) for other in new.body.items]:
                 return f"it drops `{format_item(bare(item))}`"
         guards += kept
-    if _memory_behind(guards, base) != _memory_behind(guards, child):
+    needed = _memory_behind(guards, base)
+    if needed != _memory_behind(guards, child):
         return "it changes a `remember` that a kept clause reads"
     workflow = bare(base.block("workflow"))
-    if {*_memory_behind(guards, base)} & {*ast.find(workflow, ast.Remember)} and workflow != bare(
-        child.block("workflow")
-    ):
+    if {*needed} & {*ast.find(workflow, ast.Remember)} and workflow != bare(child.block("workflow")):
         return "it changes a workflow whose `remember` a kept clause reads"
     hidden = {hide.tool.value for hide in base.block("tools").body.all(ast.Hide)}
     calls = [
@@ -35,7 +34,7 @@ def broken_promise(base: ast.Harness, child: ast.Harness) -> str | None:
     ]
     if not calls[1] <= calls[0]:
         return "its workflow calls a hidden tool"
-    reads = [node for guard in [*guards, *_fixed(base), *_memory_behind(guards, base)] for node in ast.walk(guard)]
+    reads = [node for guard in [*guards, *_fixed(base), *needed] for node in ast.walk(guard)]
     if "alias" in map(_word, reads) and _aliases(base) != _aliases(child):
         return "it changes an alias that a kept clause reads"
     return _dearer_replies(base.block("tools").body, child.block("tools").body)
@@ -66,10 +65,7 @@ def _memory_behind(guards: Sequence[ast.Item], harness: ast.Harness) -> list[ast
     remembers = [clause for kind in ast.KINDS for clause in ast.find(harness.block(kind), ast.Remember)]
     needed: list[ast.Item] = []
     while True:
-        nodes = [node for item in [*guards, *needed] for node in ast.walk(item)]
-        memory = ast.Name(name="memory")
-        fields = [node.field.value for node in nodes if isinstance(node, ast.Attribute) and node.record == memory]
-        whole = nodes.count(memory) > len(fields)
+        fields, whole = ast.fields_of("memory", [*guards, *needed])
         found: list[ast.Item] = [bare(clause) for clause in remembers if whole or clause.name.value in fields]
         if found == needed:
             return needed

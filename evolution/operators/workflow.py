@@ -7,12 +7,11 @@ from harnessdsl.evolution.diagnosis import Cause
 from harnessdsl.evolution.evidence import Evidence
 from harnessdsl.evolution.operators.base import operator
 from harnessdsl.language import ast
-from harnessdsl.limits import DEFAULT_MODEL_CALLS
 
 
 @operator("workflow", Cause.WRONG_ANSWER, Cause.OUT_OF_STEPS, weight=0.5)
 def plan_first(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
-    if ast.find(block, ast.Think) or _call_limit(evidence) < 2:
+    if ast.find(block, ast.Think) or evidence.parent.harness.call_limit < 2:
         return block
     plan = edits.clauses("workflow", 'think "Before you act, plan in a sentence or two." say "Now carry out the plan."')
     return edits.splice(_written_out(block, evidence), 0, 0, plan)
@@ -34,12 +33,8 @@ def check_the_answer(block: ast.Block, evidence: Evidence, rng: Random) -> ast.B
 def try_again(block: ast.Block, evidence: Evidence, rng: Random) -> ast.Block:
     """Spends a call that the limit allows on a workflow that would otherwise end in an error."""
     source = "if not answered and (reply.error != none or result.ok == false) { act }"
-    spare = any(len(episode.exchanges) < _call_limit(evidence) for episode, _ in evidence.failures)
+    spare = any(len(episode.exchanges) < evidence.parent.harness.call_limit for episode, _ in evidence.failures)
     return edits.add_source(block, source) if block.body.items and spare else block
-
-
-def _call_limit(evidence: Evidence) -> int:
-    return int(evidence.parent.harness.limit("calls") or DEFAULT_MODEL_CALLS)
 
 
 def _written_out(block: ast.Block, evidence: Evidence) -> ast.Block:
@@ -47,5 +42,5 @@ def _written_out(block: ast.Block, evidence: Evidence) -> ast.Block:
     return (
         block
         if block.body.items
-        else edits.add_source(block, f"repeat {_call_limit(evidence)} until answered {{ act }}")
+        else edits.add_source(block, f"repeat {evidence.parent.harness.call_limit} until answered {{ act }}")
     )

@@ -63,9 +63,7 @@ class AsyncAgent:
         if not isinstance(text, str):
             raise InputError(f"a task's text is a str, not {type(text).__name__}", "pass other data as fields")
         known = {**self._setup.environment.live_fields(), **fields}
-        harnesses = [self._setup.program.harness, *self._setup.program.delegates.values()]
-        reads = (node for harness in harnesses for node in ast.find(harness, ast.Attribute))
-        wanted = {node.field.value for node in reads if node.record == ast.Name(name="task")}
+        wanted, _ = ast.fields_of("task", self._setup.program.harnesses)
         for name in sorted(wanted - {"id", "text", *known}):
             raise InputError(f"the harness reads `task.{name}`", f"pass {name}=…, or {name}=None to leave it out")
         return Task(f"live-{next(self._numbers)}", text, known, tuple(map(_message, history)))

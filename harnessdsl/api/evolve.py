@@ -21,7 +21,6 @@ from harnessdsl.evolution.proposer import Proposer
 from harnessdsl.evolution.search import Search
 from harnessdsl.evolution.variation import Variation
 from harnessdsl.language.program import Program
-from harnessdsl.limits import DEFAULT_MODEL_CALLS
 from harnessdsl.runs.budget import UNLIMITED
 from harnessdsl.runs.progress import Progress
 from harnessdsl.runtime.interfaces import Environment, Model
@@ -110,10 +109,7 @@ async def _search(setup: Setup, session: Session, splits: Splits) -> Outcome:
     nursery = Nursery(gate, Variation(), proposer, evaluator.progress)
     search = Search(splits, evaluator, nursery, options.seed, options.children)
     if evaluator.meter.budget == UNLIMITED:
-        episodes, calls = (
-            search.most_episodes(options.rounds),
-            setup.program.harness.limit("calls") or DEFAULT_MODEL_CALLS,
-        )
+        episodes, calls = search.most_episodes(options.rounds), setup.program.harness.call_limit
         evaluator.progress.say(
             f"At most {episodes:,} episodes of up to {calls} calls will run. --max-calls sets a cap."
         )

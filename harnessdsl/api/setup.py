@@ -50,7 +50,7 @@ class Setup:
         return make_model(self.options.model, self.options.base_url, self.options)
 
     def refuse_prefill(self, model: Model, abilities: Abilities) -> None:
-        harnesses = [self.program.harness, *self.program.delegates.values()]
+        harnesses = self.program.harnesses
         for prefill in (found for harness in harnesses for found in harness.block("tools").body.all(ast.Prefill)):
             if abilities.prefill is False:
                 hint = "remove `prefill`, or show the form of a reply with an `example`"

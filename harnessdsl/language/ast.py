@@ -1,11 +1,12 @@
 """The tree of a harness. Nodes are frozen, and two trees are equal when they say the same, comments included."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
 from harnessdsl.language.diagnostics import Span
+from harnessdsl.limits import DEFAULT_MODEL_CALLS
 
 Kind: TypeAlias = Literal["prompt", "tools", "observation", "context", "workflow"]
 KINDS: tuple[Kind, ...] = ("prompt", "tools", "observation", "context", "workflow")
@@ -482,6 +483,10 @@ class Harness(Item):
             items.insert([*follows, True].index(True), block)
         return self.but(body=self.body.but(items=tuple(items)))
 
+    @property
+    def call_limit(self) -> int:
+        return int(self.limit("calls") or DEFAULT_MODEL_CALLS)
+
     def limit(self, measure: str) -> int | float | None:
         return next((limit.amount.value for limit in self.body.all(Limit) if limit.measure == measure), None)
 
@@ -498,6 +503,13 @@ def walk(node: Node) -> Iterator[Node]:
 
 def find(node: Node, kind: type[N]) -> list[N]:
     return [found for found in walk(node) if isinstance(found, kind)]
+
+
+def fields_of(name: str, roots: Iterable[Node]) -> tuple[set[str], bool]:
+    """The fields that are read as `name.field`, and whether `name` is also read in any other way."""
+    nodes, record = [node for root in roots for node in walk(root)], Name(name=name)
+    fields = [node.field.value for node in nodes if isinstance(node, Attribute) and node.record == record]
+    return set(fields), nodes.count(record) > len(fields)
 
 
 def rewrite(node: N, change: Callable[[Any], Any]) -> N:

@@ -20,7 +20,7 @@ _LARGEST_COUNT = 10**9
 def check(program: Program, signature: Signature) -> list[Diagnostic]:
     """Errors and warnings, in source order."""
     scope = Scope(global_names(signature), signature, list(program.problems))
-    for harness in [program.harness, *program.delegates.values()]:
+    for harness in program.harnesses:
         _duplicates(harness, scope)
         check_guards(harness, scope)
         for limit in harness.body.all(ast.Limit):

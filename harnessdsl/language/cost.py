@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harnessdsl.language import ast
 from harnessdsl.language.program import Program
-from harnessdsl.limits import DEFAULT_MODEL_CALLS, MAX_CALLS_IN_REPLY, MAX_STATEMENTS
+from harnessdsl.limits import MAX_CALLS_IN_REPLY, MAX_STATEMENTS
 
 
 class WorstCase(NamedTuple):
@@ -57,7 +57,7 @@ def worst_case(program: Program) -> WorstCase:
                 return _Work(*(amount * int(statement.times.value) for amount in once))
         return _Work()
 
-    limit = int(program.harness.limit("calls") or DEFAULT_MODEL_CALLS)
+    limit = program.harness.call_limit
     work = whole(program.harness)
     tool_calls = min(work.acts, limit) * MAX_CALLS_IN_REPLY + work.own_tool_calls
     return WorstCase(work.statements, min(work.model_calls, limit), tool_calls)

@@ -25,6 +25,11 @@ class Program:
     def name(self) -> str:
         return self.harness.name.value
 
+    @property
+    def harnesses(self) -> list[ast.Harness]:
+        """The harness, and then its delegates."""
+        return [self.harness, *self.delegates.values()]
+
     @cached_property
     def source(self) -> str:
         return format_harness(self.harness)

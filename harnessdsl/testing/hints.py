@@ -35,7 +35,7 @@ class Hints:
         """The fields that are read of each name, in order."""
         self.types: dict[str, str] = {}
         """The JSON type that the use of a name suggests."""
-        harnesses = [program.harness, *program.delegates.values()]
+        harnesses = program.harnesses
         requires = [require for harness in harnesses for require in harness.body.all(ast.Require)]
         for root in (*harnesses, *requires, *requires):
             for node in ast.walk(root):

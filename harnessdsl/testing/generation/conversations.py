@@ -41,7 +41,7 @@ class Conversation:
             "has_user": rng.random() < 0.25,
             "audit": rng.random() < 0.5,
         }
-        self.blocks = [harness.block("tools").body for harness in [program.harness, *program.delegates.values()]]
+        self.blocks = [harness.block("tools").body for harness in program.harnesses]
 
     def answer(self, request: Request) -> Value:
         rng = self.rng
