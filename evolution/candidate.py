@@ -13,7 +13,7 @@ from harnessdsl.runs.budget import Price
 from harnessdsl.runs.scores import Score, Scores
 from harnessdsl.runtime.vocabulary import Task
 
-CROSSOVER, REVISION, MERGE, PRUNE = "crossover", "revision", "merge", "prune"
+PROPOSER, CROSSOVER, REVISION, MERGE, PRUNE = "proposer", "crossover", "revision", "merge", "prune"
 UNTRIED, UNAFFORDABLE, VALIDATED = "not tried", "beyond the budget", "validated"
 OPENING = "fitted moves"
 SPECIALIST = "specialist"
@@ -46,6 +46,8 @@ class Candidate:
     status: str = UNTRIED
     calls: int = 0
     """What the search had paid for when this lost or was validated."""
+    tried: int = 0
+    """The tasks of its trial, of which it has `fixed` and `broken` some."""
     fixed: int = 0
     broken: int = 0
     merit: float = 0.0
@@ -91,6 +93,14 @@ class Candidate:
         """What it must beat: its parent, or what its parent had to beat if that is a draft or a stepping stone."""
         parent = self.parents[0]
         return parent.baseline if self.operator == REVISION or parent.status == STEPPING_STONE else parent
+
+    @property
+    def is_proposed(self) -> bool:
+        """The proposer wrote it, which may have cost more than all its episodes will."""
+        return self.operator == PROPOSER or (self.operator == REVISION and self.parents[0].is_proposed)
+
+    def descends_from(self, other: "Candidate") -> bool:
+        return any(parent is other or parent.descends_from(other) for parent in self.parents)
 
     @property
     def asks_a_model(self) -> bool:

@@ -22,6 +22,7 @@ class EvidenceCollector:
         self._train = in_sampling_order(evaluator.splits.train)
         self._hard: set[str] = set()
         self._coached: set[str] = set()
+        factory.episodes = self._episodes
 
     async def collect(self, parent: Candidate, title: str, failures: int = _ENOUGH_FAILURES) -> Evidence:
         """Runs it on a minibatch, and on more until it has shown that many failures. Tasks failed before come first."""
@@ -53,9 +54,11 @@ class EvidenceCollector:
 
     def learn_from(self, candidate: Candidate) -> list[Episode]:
         """Its training episodes, whose successes join the solutions."""
-        episodes = self._evaluator.episodes(candidate, unseen(candidate.program, self._train))
-        self._solutions.learn(episodes)
+        self._solutions.learn(episodes := self._episodes(candidate))
         return episodes
+
+    def _episodes(self, candidate: Candidate) -> list[Episode]:
+        return self._evaluator.episodes(candidate, unseen(candidate.program, self._train))
 
     async def _coach(self, parent: Candidate, failed: list[Episode], title: str) -> None:
         if not self._solutions.needs_episodes or parent.program.harness.block("prompt").locked:

@@ -1,6 +1,6 @@
 """Makes children from a proposer, crossover and mutation, and keeps the record of every candidate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain, islice
@@ -8,7 +8,7 @@ from random import Random
 
 from harnessdsl.evolution import edits
 from harnessdsl.evolution.bandit import OperatorBandit
-from harnessdsl.evolution.candidate import MERGE, REVISION, VALIDATED, Candidate
+from harnessdsl.evolution.candidate import MERGE, PROPOSER, REVISION, VALIDATED, Candidate
 from harnessdsl.evolution.diagnosis import Direction
 from harnessdsl.evolution.directions import named, stakes_of
 from harnessdsl.evolution.evidence import Evidence
@@ -53,6 +53,8 @@ class CandidateFactory:
         """Of the models that a step may move to."""
         self.archive: Sequence[Candidate] = ()
         """The candidates that the proposer is shown as the ones to beat."""
+        self.episodes: Callable[[Candidate], Sequence[Episode]] = lambda candidate: ()
+        """A candidate's on training tasks, for the proposer."""
 
     def evidence(self, parent: Program, episodes: Sequence[Episode]) -> Evidence:
         """From its scored training episodes, which also add to the banks that children may name."""
@@ -91,8 +93,8 @@ class CandidateFactory:
         return await self._make(parent, evidence, chain(first, self.bandit.pulls(self._arms, stakes, rng)), count, rng)
 
     def crossover(self, parents: Sequence[Candidate], rng: Random) -> list[Candidate]:
-        """A child of two parents, if there are two and they differ enough."""
-        if len(parents) < 2:
+        """A child of two parents, if there are two. With an ancestor, it could only undo an edit, as pruning does."""
+        if len(parents) < 2 or parents[0].descends_from(parents[1]):
             return []
         child = self.adopt(cross(parents[0].program.harness, parents[1].program.harness, rng), parents)
         return [child] if child else []
@@ -124,10 +126,10 @@ class CandidateFactory:
     ) -> Candidate | None:
         """A child's one second draft, from the episodes of its trial. The proposer revises its own."""
         child = trial.child
-        if not (self.proposer and child.operator == self.proposer.name):
+        if not (self.proposer and child.is_proposed):
             return self.adopt(without_harm(trial, episodes), [child], child.direction)
         broken = [episode for episode in episodes if episode.task_id in trial.broken]
-        history = SearchHistory(self.candidates, self.archive, child, broken)
+        history = SearchHistory(self.candidates, self.archive, self.episodes, child, broken)
         evidence = replace(evidence, parent=child.program, episodes=episodes, direction=child.direction)
         return await self.proposer.propose(
             evidence,
@@ -167,7 +169,7 @@ class CandidateFactory:
                 child = self.adopt(mutate(arm, aimed, rng), [parent], direction)
             elif not arm.given_up and asked < count:
                 asked += 1
-                history = SearchHistory(self.candidates, self.archive)
+                history = SearchHistory(self.candidates, self.archive, self.episodes)
                 child = await arm.propose(aimed, history, partial(self._admit, [parent], direction), rng)
                 self.bandit.counts[arm.name]["refused"] += child is None
             children += filter(None, [child])
@@ -183,6 +185,6 @@ class CandidateFactory:
 
 def _kind_of_edit(child: Candidate) -> object:
     """A proposer's edits have no kinds, so they are told apart by what they solve."""
-    if child.operator == Proposer.name:
+    if child.operator == PROPOSER:
         return child.solved
     return child.rationale, (child.direction and child.direction.trigger) or child.operator

@@ -44,11 +44,14 @@ async def validate_specialists(selector: Selector, rng: Random) -> None:
 
 
 async def fill_pool(selector: Selector, rng: Random) -> None:
-    """Validates runners-up while there is room, and samples the best on the tasks that the base fails."""
-    base = selector.candidates[0]
-    for child in pool.runners_up(selector.candidates)[: 2 * selector.mode.size]:
-        if len(selector.mode.pool(selector.incumbent.leader, selector.candidates)) < selector.mode.size:
-            await selector.validate([child], rng, "pool", patient=True)
+    """Samples the best on the tasks that the base fails, and adds runners-up to them while there is room."""
+    candidates, mode = selector.candidates, selector.mode
+    base = candidates[0]
     failed = [task for task in selector.evaluator.splits.validation if base.task_scores[task.id].success < 1]
-    for each in dict.fromkeys([base, *ranked(selector.candidates)[: 2 * selector.mode.size]]):
+    for each in dict.fromkeys([base, *ranked(candidates)[: 2 * mode.size]]):
         await selector.evaluator.sample(each, failed)
+    for child in pool.runners_up(candidates)[: 2 * mode.size]:
+        if len(mode.pool(selector.incumbent.leader, candidates)) < mode.size:
+            await selector.validate([child], rng, "pool", patient=True)
+            if child.validation:
+                await selector.evaluator.sample(child, failed)

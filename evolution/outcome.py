@@ -23,8 +23,10 @@ class Member:
     """All the calls that the search had paid for when it had done with this candidate."""
     fate: str = ""
     """In a few words, such as "dropped in its trial", "outrun in validation" or "validated"."""
+    tried: int = 0
+    """The training tasks of its trial."""
     mended: int = 0
-    """Training tasks of its trial that its parent failed and it solves."""
+    """Those that its parent failed and it solves."""
     broken: int = 0
     tokens: float | None = None
     """The mean of a validation episode."""
@@ -45,7 +47,7 @@ class Member:
     @classmethod
     def of(cls, candidate: Candidate) -> "Member":
         program, scores = candidate.program, candidate.validation
-        copied = ("number", "operator", "round", "calls", "broken", "merit")
+        copied = ("number", "operator", "round", "calls", "tried", "broken", "merit")
         return cls(
             parents=[parent.number for parent in candidate.parents],
             fingerprint=program.fingerprint,
@@ -69,6 +71,7 @@ class Member:
             self.direction,
             round=self.round,
             status=self.fate,
+            tried=self.tried,
             fixed=self.mended,
             broken=self.broken,
             merit=self.merit,

@@ -12,17 +12,23 @@ from harnessdsl.evolution.variation import Proposal
 
 
 def siblings(winner: Candidate, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
-    """A greedy cover of the tasks that the base fails, which takes the candidates with the fewest edits first.
+    """A greedy cover of the tasks that the base fails, and further ones, since a sampled rescue may fail.
 
-    The winner covers nothing here, or it would absorb every specialist that it was merged from.
+    The winner covers nothing here, or it would absorb every specialist that it was merged from. Nor does a later cover
+    take a candidate that solves all that a chosen one does.
     """
-    base = candidates[0]
+    base, chosen = candidates[0], list[Candidate]()
     rest = [c for c in ranked(candidates) if c.parents and c.asks_a_model and c.solved != winner.solved]
+    while cover := _cover(base, rest):
+        chosen += cover
+        rest = [c for c in rest if all(_adds(kept, [base, c]) for kept in chosen)]
+    return chosen[:size]
+
+
+def _cover(base: Candidate, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """It takes the candidates with the fewest edits first."""
     chosen: list[Candidate] = []
-    while len(chosen) < size:
-        gains = {each: gain for each in rest if (gain := _adds(each, [base, *chosen]))}
-        if not gains:
-            break
+    while gains := {each: gain for each in candidates if (gain := _adds(each, [base, *chosen]))}:
         chosen.append(min(gains, key=lambda each: (len(accepted_edits(each)), -gains[each])))
     return chosen
 
@@ -37,9 +43,10 @@ def specialists(winner: Candidate, base: Candidate) -> list[Proposal]:
 
 
 def runners_up(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The children that fixed something but lost their race, the best first."""
-    lost = [c for c in candidates if c.fixed and not (c.validation or c.given_up or c.status == STEPPING_STONE)]
-    return sorted(lost, key=lambda child: -child.merit)
+    """The children that lost their race, the best first: those that fixed something, then other variants of a gain."""
+    lost = [c for c in candidates if not (c.validation or c.given_up or c.status == STEPPING_STONE)]
+    promising = [c for c in lost if c.fixed or (c.broken and c.baseline.parents)]
+    return sorted(promising, key=lambda child: (not child.fixed, -child.merit))
 
 
 def members(pool: Sequence[Candidate], base: Candidate) -> list[Member]:

@@ -8,7 +8,6 @@ from random import Random
 from harnessdsl.evolution.candidate import PRUNE, UNAFFORDABLE, VALIDATED, Candidate
 from harnessdsl.evolution.evaluation import CandidateEvaluator
 from harnessdsl.evolution.modes import Mode
-from harnessdsl.evolution.proposer.proposer import Proposer
 from harnessdsl.evolution.trial import TRIAL_TASKS, PairedTrial
 
 _TRIAL_BATCHES = (9, 18, TRIAL_TASKS)
@@ -51,11 +50,11 @@ class Racer:
     async def validate(
         self, children: Sequence[Candidate], rng: Random, title: str, *, patient: bool = False
     ) -> list[Candidate]:
-        """The children that ran all the validation tasks. If `patient`, only those that clearly lose are stopped."""
+        """The children that ran all the validation tasks. If `patient`, all that may beat the base do."""
         evaluator, validation = self.evaluator, self.evaluator.splits.validation
         children = await self._keep_must_pass(children, title)
         tasks = rng.sample(validation, len(validation))
-        alive = [PairedTrial.of(child, tasks, evaluator) for child in children]
+        alive = [PairedTrial.of(child, tasks, evaluator, child.base if patient else None) for child in children]
         batch = _FIRST_IN_VALIDATION if evaluator.ablations.racing else len(tasks)
         first = True
         while first or any(trial.left() for trial in alive):
@@ -68,8 +67,9 @@ class Racer:
                 alive = [t for t in alive if not (t.scoreless or _is_hopeless(t))]
             elif evaluator.ablations.racing:
                 slack = (1.5 if first else 0.5) / len(tasks)  # At first a child may seem one task behind.
-                alive = [t for t in alive if not t.scoreless and self.mode.contends(t, self.candidates, slack)]
-                alive = self._halved(alive, _FINALISTS if first else 1)
+                contenders = [t for t in alive if not t.scoreless and self.mode.contends(t, self.candidates, slack)]
+                spared = [t for t in alive if t.child.is_proposed and not (t.scoreless or _is_behind(t))]
+                alive = list(dict.fromkeys([*self._halved(contenders, _FINALISTS if first else 1), *spared]))
             batch *= 2
             first = False
         await evaluator.run({trial.child: validation for trial in alive}, title)
@@ -124,6 +124,7 @@ def _record(trial: PairedTrial) -> None:
     child = trial.child
     child.status = "dropped in its trial"
     child.merit = child.baseline.merit + trial.gain
+    child.tried = len(trial.task_scores)
     child.fixed = len(trial.fixed)
     child.broken = len(trial.broken)
 
@@ -137,10 +138,14 @@ def _is_hopeless(trial: PairedTrial) -> bool:
     """It is several tasks behind, or has met several failures and gained nothing on them."""
     met = sum(task.id in trial.child.task_scores for task in trial.strata[0])
     is_idle = met >= _TELLING_TASKS and not trial.fixed and trial.gain <= 0
-    return is_idle or len(trial.broken) - len(trial.fixed) >= _TELLING_TASKS
+    return is_idle or _is_behind(trial)
+
+
+def _is_behind(trial: PairedTrial) -> bool:
+    return len(trial.broken) - len(trial.fixed) >= _TELLING_TASKS
 
 
 def _is_open(trial: PairedTrial) -> bool:
-    """A proposer's child cost more than its whole trial will, so it goes on while it has broken nothing."""
-    is_harmless = trial.child.operator == Proposer.name and not trial.broken
-    return bool(trial.left()) and (is_harmless or len(trial.fixed) > len(trial.broken))
+    """A proposer's child goes on until it is several tasks behind."""
+    is_spared = trial.child.is_proposed and not _is_behind(trial)
+    return bool(trial.left()) and (is_spared or len(trial.fixed) > len(trial.broken))

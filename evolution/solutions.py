@@ -66,7 +66,9 @@ class Solutions:
         self._files = base
         self._driver = driver
         self._store = store
-        answer = base.harness.block("tools").body.one(ast.Answer)
+        tools = base.harness.block("tools").body
+        self._hidden = {hide.tool.value for hide in tools.all(ast.Hide) if not hide.when}
+        answer = tools.one(ast.Answer)
         self._answers = not (answer and answer.style == "none")
         self._answer_tool = answer.marker.value if answer and answer.style == "tool" and answer.marker else None
         self._references: dict[str, Task] = {}
@@ -153,13 +155,13 @@ class Solutions:
         return calls if grade.success else None
 
     def _row(self, task: Task, calls: Sequence[tuple[RunTool, Result]], answer: Value) -> Task | None:
-        """The solution without its missteps. None if nothing is left."""
+        """The solution without its missteps, or the calls that would hide its example. None if nothing is left."""
         steps: list[dict[str, Value]] = []
         for call, result in calls:
             step = {"call": call.name, "args": dict(call.args), "result": clip(result.text, _LONGEST_RESULT, "head")}
             if call.name == self._answer_tool:
                 answer = next(iter(call.args.values())) if len(call.args) == 1 else dict(call.args)
-            elif result.ok and step not in steps:
+            elif result.ok and call.name not in self._hidden and step not in steps:
                 steps.append(step)
         if not self._answers:
             answer = None

@@ -16,6 +16,7 @@ _TRIAL_SOLVED = 10
 @dataclass(frozen=True, eq=False)
 class PairedTrial:
     child: Candidate
+    baseline: Candidate
     twins: Mapping[str, Candidate]
     """For each task on which the child never diverges from a relative, that relative."""
     strata: Sequence[Sequence[Task]]
@@ -24,14 +25,17 @@ class PairedTrial:
     """The tasks to run, the most telling first."""
 
     @classmethod
-    def of(cls, child: Candidate, tasks: Sequence[Task], evaluator: CandidateEvaluator) -> "PairedTrial":
+    def of(
+        cls, child: Candidate, tasks: Sequence[Task], evaluator: CandidateEvaluator, baseline: Candidate | None = None
+    ) -> "PairedTrial":
         """Any batch has failed and solved tasks in the proportion of the whole."""
-        before = child.baseline.task_scores
+        baseline = baseline or child.baseline
+        before = baseline.task_scores
         tasks = [task for task in tasks if task.id in before]
         twins = {task.id: twin for task in tasks if (twin := evaluator.twin(child, task))}
         failed = [task for task in tasks if task.id not in twins and before[task.id].success < 1]
         solved = [task for task in tasks if task.id not in twins and before[task.id].success == 1]
-        return cls(child, twins, (failed, solved), _interleave((failed, len(failed)), (solved, len(solved))))
+        return cls(child, baseline, twins, (failed, solved), _interleave((failed, len(failed)), (solved, len(solved))))
 
     @classmethod
     def in_training(cls, child: Candidate, tasks: Sequence[Task], evaluator: CandidateEvaluator) -> "PairedTrial":
@@ -42,7 +46,7 @@ class PairedTrial:
         failed, solved = trial.strata
         order = _interleave((failed, 2), (solved[:_TRIAL_SOLVED], 1))
         order += [] if evaluator.ablations.racing else [task for task in tasks if task.id in trial.twins]
-        return cls(child, trial.twins, trial.strata, order[:TRIAL_TASKS])
+        return cls(child, trial.baseline, trial.twins, trial.strata, order[:TRIAL_TASKS])
 
     def left(self, batch: int | None = None) -> list[Task]:
         return [task for task in self.order[:batch] if task.id not in self.child.episodes]
@@ -61,7 +65,7 @@ class PairedTrial:
         return [
             key
             for key, score in self.task_scores.items()
-            if score.success > self.child.baseline.task_scores[key].success
+            if score.success > self.baseline.task_scores[key].success
         ]
 
     @property
@@ -69,7 +73,7 @@ class PairedTrial:
         return [
             key
             for key, score in self.task_scores.items()
-            if score.success < self.child.baseline.task_scores[key].success
+            if score.success < self.baseline.task_scores[key].success
         ]
 
     @property
@@ -88,7 +92,7 @@ class PairedTrial:
     def _change(self, measure: Callable[[TaskScore], float]) -> float:
         """The tasks of a stratum that were not run count as those that were, shrunk by one task of no change."""
         changes = {
-            key: measure(score) - measure(self.child.baseline.task_scores[key])
+            key: measure(score) - measure(self.baseline.task_scores[key])
             for key, score in self.task_scores.items()
         }
         total = sum(changes[key] for key in self.twins)

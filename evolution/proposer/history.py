@@ -1,6 +1,6 @@
 """What the proposer is told of the search so far."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harnessdsl.evolution.candidate import UNTRIED, Candidate, diff
@@ -19,6 +19,8 @@ class SearchHistory:
     """All that have been made, the base first."""
     archive: Sequence[Candidate] = ()
     """The ones to beat."""
+    episodes: Callable[[Candidate], Sequence[Episode]] = lambda candidate: ()
+    """A candidate's, on training tasks."""
     draft: Candidate | None = None
     """The proposer's own child, if it is to revise that."""
     broken: Sequence[Episode] = ()
@@ -51,8 +53,8 @@ def outcome(candidate: Candidate) -> str:
     if candidate.status == UNTRIED and candidate.parents:
         return "about to be tried"
     parts = [candidate.status]
-    if candidate.parents:
-        parts.append(f"in training it fixed {candidate.fixed} tasks and broke {candidate.broken}")
+    if candidate.tried:
+        parts.append(f"of {candidate.tried} training tasks it fixed {candidate.fixed} and broke {candidate.broken}")
     if scores := candidate.validation:
         total = f"{scores.success_rate:.0%} of {len(scores.by_task)} tasks"
         parts.append(

@@ -8,6 +8,7 @@ from statistics import median_low
 from typing import TypeVar
 
 from harnessdsl.errors import BudgetExhausted, Outage, RequestRefused, RunError
+from harnessdsl.evolution.candidate import PROPOSER
 from harnessdsl.evolution.diagnosis import Direction
 from harnessdsl.evolution.directions import named
 from harnessdsl.evolution.evidence import Evidence
@@ -46,7 +47,7 @@ _TOO_DEAR = "the budget cannot afford the most that its next call could use"
 
 
 class Proposer:
-    name = "proposer"
+    name = PROPOSER
 
     def __init__(self, session: Session, validator: Validator) -> None:
         self._caller = session.callers["proposer"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 
@@ -15,7 +16,9 @@ from harnessdsl.language.banks import data_paths, with_data_paths
 from harnessdsl.language.parser import parse
 from harnessdsl.language.reference import reference
 from harnessdsl.models.agent import CHILD
+from harnessdsl.runs.database import digest
 from harnessdsl.runtime.banks import Bank
+from harnessdsl.runtime.episode import Episode
 from harnessdsl.runtime.hiding import Hiding
 from harnessdsl.runtime.vocabulary import Task
 
@@ -27,7 +30,8 @@ with one line that names the cause which you repaired.
 
 - LANGUAGE.md is the whole language. Read it first.
 - traces/failed/ and traces/solved/ hold the training episodes of {CHILD} as it stands.
-- candidates/ holds every earlier harness, each under a comment with its scores."""
+- candidates/ holds every earlier harness, each under a comment with its scores, and the traces of your own.
+- A task's trace has the same file name under every harness."""
 _SETTINGS = 'env = "harnessdsl.environments.declared:Declared"\ntasks = "signature.json"\n'
 
 
@@ -59,15 +63,12 @@ class Workspace:
             "harnessdsl.toml": _SETTINGS,
             "signature.json": json.dumps(asdict(signature) | {"functions": counts}, indent=1),
         }
+        files |= _traces("traces", evidence.episodes, parent.harness)
         for each in history.candidates:
-            name = f"candidates/{each.number:02}-{re.sub(r'[^a-z]+', '-', each.operator)}.harness"
-            files[name] = f"# {outcome(each)}\n{each.program.source}"
-        for number, episode in enumerate(evidence.episodes, 1):
-            sections = {
-                "First request": first_request(episode),
-                "Episode": "\n".join(trace_lines(episode, parent.harness)),
-            }
-            files[f"traces/{'solved' if episode.success else 'failed'}/{number:03}.md"] = joined(sections)
+            name = f"candidates/{each.number:02}-{re.sub(r'[^a-z]+', '-', each.operator)}"
+            files[f"{name}.harness"] = f"# {outcome(each)}\n{each.program.source}"
+            if each.is_proposed:
+                files |= _traces(name, history.episodes(each), each.program.harness)
         return cls(instructions, files, {name: path for path, name in names.items()})
 
     def restored(self, harness: ast.Harness) -> ast.Harness:
@@ -79,6 +80,16 @@ class Workspace:
             return node
 
         return with_data_paths(ast.rewrite(harness, restore), self.origins)
+
+
+def _traces(folder: str, episodes: Sequence[Episode], harness: ast.Harness) -> dict[str, str]:
+    """An id may give the answer away or be no file's name, so a digest stands for it."""
+    files = {}
+    for episode in episodes:
+        name = f"{'solved' if episode.success else 'failed'}/{digest(episode.task_id)[:8]}-{episode.sample}.md"
+        sections = {"First request": first_request(episode), "Episode": "\n".join(trace_lines(episode, harness))}
+        files[f"{folder}/{name}"] = joined(sections)
+    return files
 
 
 def _paths(harness: ast.Harness) -> list[str]:

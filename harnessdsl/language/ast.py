@@ -529,7 +529,7 @@ class Rewrite(Item):
     applies = "every"
     hook = "rewrite"
     kept = True
-    help = {"rewrite TOOL(arg: EXPRESSION, …)": "replaces those arguments, before any guard sees the call"}
+    help = {"rewrite TOOL(arg: EXPRESSION, …)": "replaces those arguments, after earlier rewrites and before guards"}
 
     tool: Word
     args: tuple[Argument, ...] = ()
@@ -610,7 +610,7 @@ class Unparsed(Guarded):
 class Keep(Single):
     keyword = "keep"
     home = "context"
-    help = {"keep all / last N": "which turns stay in view; all by default"}
+    help = {"keep all / last N": "which turns stay in view, after the prompt; all by default"}
 
     last: Number | None = None
 

@@ -33,10 +33,11 @@ and only the first †. Tools go by the environment's names. `locked` before a c
 Workflow statements. An empty workflow acts until `answered`. `submit` and `break` are the last of their block.
 {statements}
 
-The prompt is rendered once, at the start. One `act` resets `answered`, `call` and `result`, and asks the model. If \
-the reply is truncated, has a bad call, or has neither a call nor a fitting answer, nothing in it runs and `unparsed` \
-responds. Otherwise each call goes through rewrite, deny, require, confirm, the tool, remember, clip, show and append. \
-Where there is a user, a reply without calls goes to them.
+The prompt is rendered once, at the start. `examples` puts each record through `user`; an `example` is shown as it is \
+written. One `act` resets `answered`, `call` and `result`, and asks the model. If the reply is truncated, has a bad \
+call, or has neither a call nor a fitting answer, nothing in it runs and `unparsed` responds. Otherwise each call goes \
+through rewrite, deny, require, confirm, the tool, remember, clip, show and append. Where there is a user, a reply \
+without calls goes to them.
 
 Operators, loosest first:
 {operators}

@@ -81,6 +81,7 @@ class Lineage:
                 gains = scores.gains_over(
                     self._played(candidate.baseline, generation.since, generation.update)
                 ).values()
+                candidate.tried = len(gains)
                 candidate.fixed, candidate.broken = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
         return {number: entry for number, (_, entry) in latest.items()}
 

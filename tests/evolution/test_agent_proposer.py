@@ -1,6 +1,7 @@
 """Programs as proposers. The agents here are a few lines of Python."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -55,6 +56,19 @@ checked = subprocess.run(["harnessdsl", "check", "child.harness", "typo.harness"
     everything = "".join(seen.values())
     assert "square 10." in everything and not any(f" {n}." in everything for n in [*range(40, 45), *range(70, 75)])
     assert checked.count("error:") == 1 and "no field `txt`" in checked
+
+
+def test_an_agent_reads_the_traces_and_the_totals_of_its_edit_that_lost(tmp_path):
+    spy = """
+seen = {str(path): path.read_text() for path in Path("candidates").rglob("*") if path.is_file()}
+(home / "seen.json").write_text(json.dumps(seen))
+Path("child.harness").write_text('harness verbs { prompt { rule "Do nothing %d." } }' % len(seen))
+"""
+    evolve(tmp_path, obedient, proposer=f"agent:{program(tmp_path, spy)}", **ONE_CHILD | {"rounds": 2})
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    tried = re.search(r"of (\d+) training tasks it fixed 0 and broke 0", seen["candidates/01-proposer.harness"])
+    traces = [text for name, text in seen.items() if name.startswith("candidates/01-proposer/")]
+    assert len(traces) == int(tried[1]) > 9 and all("Do nothing 1." in text for text in traces)
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")

@@ -14,6 +14,7 @@ from harnessdsl import ScriptedModel, Suite
 from harnessdsl.environments.qa import QaEnvironment
 from harnessdsl.environments.sources import Sources
 from harnessdsl.evolution.schemas import infer_schema
+from harnessdsl.runtime.vocabulary import RunTool, Solution
 from tests.evolution.support import evolve, outcome, split
 
 TOPICS = ["parcel", "invoice", "password", "refund", "address", "voucher", "warranty", "battery", "delivery", "account"]
@@ -135,6 +136,35 @@ def test_references_become_calls_where_the_last_call_is_graded(tmp_path):
     assert result.test.best == 1 and not any("Feedback" in repr(ask) for ask in model.asks)
     assert all([*row] == ["id", "question", "steps"] for row in rows_of(result.best))
     assert {row["id"] for row in rows_of(result.best)} == {*split(result)["train"]}
+
+
+def test_a_solution_s_call_to_a_hidden_tool_does_not_hide_its_example(tmp_path):
+    def copier(ask):
+        return f"```calc\n{ask.messages[-1].text.split()[-1] if len(ask.messages) > 2 else 0}\n```"
+
+    tools = 'tools { protocol fenced use calculate { fence "calc" } hide commit answer none }'
+    rows = [{"question": f"Enter {n + 100}", "answer": str(n + 100)} for n in range(44)]
+    write(tmp_path, dealt(rows, 20), f"harness h {{ {tools} workflow {{ act }} }}")
+    suite = Suite(tmp_path / "tasks.jsonl", deterministic=True)
+    suite.solution = lambda task: Solution(
+        calls=(RunTool("calculate", {"expression": task.reference}), RunTool("commit", {}))
+    )
+
+    @suite.tool
+    def calculate(expression: str, state) -> str:
+        state["last"] = expression
+        return "done"
+
+    @suite.tool
+    def commit() -> str:
+        return "done"
+
+    @suite.grader
+    def grade(task, answer: str, state):
+        return state.get("last") == task.answer
+
+    result, _ = evolve(tmp_path, copier, env=suite, **OPENING)
+    assert result.test.best == 1 and all(len(row["steps"]) == 1 for row in rows_of(result.best))
 
 
 def test_references_that_the_grader_rejects_are_not_shown_and_episodes_take_their_place(tmp_path):

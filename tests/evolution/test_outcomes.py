@@ -84,6 +84,19 @@ def test_six_kinds_of_task_give_six_specialists(tmp_path):
     assert sorted(winner) == kinds and sorted(siblings) == [[kind] for kind in kinds]
 
 
+def test_variants_that_lose_to_the_winner_but_beat_the_base_fill_a_pool_of_a_given_size(tmp_path):
+    def replaced(*names):
+        rule = " ".join(f"Do {name}." for name in names)
+        return json.dumps({"harness": f'harness verbs {{ prompt {{ rule "{rule}" }} }}'})
+
+    verbs(tmp_path)
+    pairs = [("square", "negate"), ("square", "halve"), ("negate", "halve")]
+    proposer = Proposer(replaced("square", "negate", "halve"), *(reply for p in pairs for reply in (replaced(*p), "")))
+    result, _ = evolve(tmp_path, obedient, proposer=proposer, pool_size=4, **ONE_CHILD | {"rounds": 8})
+    winner, *siblings, _ = (tuple(re.findall(r"Do (\w+)", path.read_text())) for path in result.pool)
+    assert len(winner) == 3 and sorted(siblings) == sorted(pairs)
+
+
 def test_a_sibling_that_only_helps_when_sampled_joins_the_pool(tmp_path):
     class Warm(ScriptedModel):
         async def complete(self, ask, sampling):
