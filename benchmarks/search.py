@@ -14,21 +14,24 @@ from searching.memo import Memo
 from searching.methods import METHODS
 from searching.results import read_results
 from searching.runner import Runner
-from searching.suites import GENERATED, PUBLIC, suite_named
+from searching.suites import DBBENCH, GENERATED, PUBLIC, suite_named
 from searching.table import table
 from searching.with_gepa import with_gepa
 
 from harnessdsl.errors import HarnessError, InputError
+from harnessdsl.models.command import CommandModel
 from harnessdsl.models.local import LocalModel
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", action="append", choices=PUBLIC + GENERATED, help="repeatable; the public sets")
+    suites = (*PUBLIC, *GENERATED, DBBENCH)
+    parser.add_argument("--suite", action="append", choices=suites, help="repeatable; the four small public sets")
     parser.add_argument("--method", action="append", choices=METHODS, help="repeatable; all by default")
     parser.add_argument("--seed", action="append", type=int, help="repeatable; 0 by default")
     parser.add_argument("--calls", type=int, default=1400, help="for each method, a paired test included")
     parser.add_argument("--gepa-iterations", type=int, help="stop GEPA there, although it has calls left")
+    parser.add_argument("--gepa-proposer", type=CommandModel, metavar="PROGRAM", help="in place of the policy")
     parser.add_argument("--test", type=int, default=100, help="how many test tasks each method plays")
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m", help="a Hugging Face model")
     parser.add_argument("--dtype", default="int8")
@@ -39,7 +42,7 @@ def arguments() -> argparse.Namespace:
 
 async def compare(options: argparse.Namespace) -> None:
     suites = [suite_named(name) for name in options.suite or PUBLIC]
-    known = METHODS | {"gepa": partial(with_gepa, iterations=options.gepa_iterations)}
+    known = METHODS | {"gepa": partial(with_gepa, iterations=options.gepa_iterations, proposer=options.gepa_proposer)}
     methods = {name: known[name] for name in options.method or METHODS}
     model = Memo(LocalModel(options.model, dtype=options.dtype), options.out / f"replies-{options.dtype}.sqlite")
     await Runner(model, options.calls, options.test, options.out).run_all(suites, methods, options.seed or [0])

@@ -10,6 +10,7 @@ from harnessdsl.evolution.splits import Splits
 from harnessdsl.language.program import Program
 from harnessdsl.runs.progress import Progress
 from harnessdsl.runs.scores import Score
+from harnessdsl.runtime.interfaces import Model
 from harnessdsl.runtime.vocabulary import Task
 from harnessdsl.session.options.search import EvolveOptions
 from harnessdsl.session.session import Session, open_session
@@ -34,7 +35,7 @@ class Problem:
     """Those that name the tasks."""
     splits: Splits
     model: Ledger
-    """Both the policy and the proposer."""
+    """The policy, and the proposer unless a method is given another."""
     seed: int
     calls: int
     """For the policy and the proposer together, a paired test against the base included."""
@@ -50,9 +51,11 @@ class Problem:
         given = {**self.options, "model": self.model, "seed": self.seed, "max_calls": max_calls}
         return prepare(EvolveOptions, self.base, given)
 
-    def session(self, max_calls: int | None = None) -> AbstractAsyncContextManager[Session]:
+    def session(
+        self, max_calls: int | None = None, proposer: Model | None = None
+    ) -> AbstractAsyncContextManager[Session]:
         """An evaluator and callers that pay once for each distinct call, and raise BudgetExhausted at the budget."""
-        setup, models = self.setup(max_calls), {"policy": self.model, "proposer": self.model}
+        setup, models = self.setup(max_calls), {"policy": self.model, "proposer": proposer or self.model}
         return open_session(setup, setup.environment.with_stand_ins(), models, {}, self.folder, Progress())
 
     def found(self, program: Program, **facts: Any) -> Found:

@@ -11,6 +11,7 @@ from harnessdsl.environments.datasets.small_sets import TASK_FILE
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 PUBLIC = ("banking77", "geoquery", "snips", "svamp")
 GENERATED = ("sql", "arithmetic")
+DBBENCH = "dbbench"
 
 
 @dataclass(frozen=True)
@@ -24,5 +25,7 @@ class Suite:
 
 def suite_named(name: str) -> Suite:
     """A public set is looked for where `harnessdsl data` puts it."""
+    if name == DBBENCH:
+        return Suite(name, _EXAMPLES / name / "small.harness")
     options = {"tasks": data_file(name, data_folder(name), TASK_FILE)} if name in PUBLIC else {}
     return Suite(name, _EXAMPLES / name / "base.harness", options, has_labels=name == "banking77")

@@ -1,6 +1,6 @@
 """The `gepa` package, evolving the base's system prompt.
 
-A small local proposer limits it: its makers recommend a frontier model for reflection, and here it gets the policy's.
+Its makers recommend a frontier model for reflection, so it is limited wherever the policy is its proposer.
 
 The set-up is its default: reflective mutation with its own prompt, Pareto selection and minibatches of three. Its FAQ
 asks for a budget of 15 to 30 times the validation set and for as many training tasks as can be had, so it validates on
@@ -11,7 +11,6 @@ feedback, which gives each task's label, and it is steered by the reward. Mergin
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
-from itertools import count
 from typing import Any, TypeVar
 
 import gepa
@@ -25,7 +24,9 @@ from harnessdsl.language import ast
 from harnessdsl.language.program import Program
 from harnessdsl.runtime.caller import CallSite
 from harnessdsl.runtime.episode import Episode
+from harnessdsl.runtime.interfaces import Model
 from harnessdsl.runtime.splits import select
+from harnessdsl.runtime.values import as_text
 from harnessdsl.runtime.vocabulary import Ask, Message, Task
 from harnessdsl.session.session import Session
 
@@ -37,19 +38,17 @@ _CALLS_FOR_EACH_VALIDATION_TASK = 20
 _REPLY_TOKENS = 768
 
 
-async def with_gepa(problem: Problem, iterations: int | None = None) -> Found:
+async def with_gepa(problem: Problem, iterations: int | None = None, proposer: Model | None = None) -> Found:
     """An iteration on tasks that were all solved before is free, so by default there are no more of them than calls."""
     splits = problem.splits
-    system = problem.setup().program.harness.block("prompt").body.one(ast.System)
-    if system is None or system.text.literal is None:
-        raise InputError("GEPA needs a system prompt of plain text to start from", "give the base a `system` clause")
+    system = _system_prompt(problem.setup().program, splits.train)
     validation = select(splits.validation, None, max(problem.search_calls // _CALLS_FOR_EACH_VALIDATION_TASK, 1))
-    async with problem.session(problem.search_calls) as session:
+    async with problem.session(problem.search_calls, proposer) as session:
         adapter = Adapter(problem, session, iterations or problem.calls)
         with suppress(BudgetExhausted):
             await asyncio.to_thread(
                 gepa.optimize,
-                seed_candidate={"system": system.text.literal},
+                seed_candidate={"system": system},
                 trainset=[*splits.train, *(task for task in splits.validation if task not in validation)],
                 valset=validation,
                 adapter=adapter,
@@ -62,7 +61,23 @@ async def with_gepa(problem: Problem, iterations: int | None = None) -> Found:
             )
             if adapter.failure:
                 raise adapter.failure
-    return problem.found(adapter.best)
+    return problem.found(adapter.best, reflections=adapter.reflections)
+
+
+def _system_prompt(base: Program, tasks: Sequence[Task]) -> str:
+    """As plain text. It may insert a field that is the same in every task."""
+
+    def text(part: str | ast.Expression | None) -> str:
+        match part:
+            case str():
+                return part
+            case ast.Attribute(record=ast.Name(name="task"), field=ast.Word(value=name)):
+                if len(values := {as_text(task.fields.get(name)) for task in tasks}) == 1:
+                    return values.pop()
+        raise InputError("GEPA needs one system prompt to start from", "give the base a `system` clause of plain text")
+
+    system = base.harness.block("prompt").body.one(ast.System)
+    return "".join(map(text, system.text.parts if system else [None]))
 
 
 class Adapter:
@@ -74,7 +89,7 @@ class Adapter:
         self._problem, self._session, self._loop = problem, session, asyncio.get_running_loop()
         self._iterations = iterations
         self._base = self.best = problem.setup().program
-        self._reflections = count()
+        self.reflections = 0
         self.failure: HarnessError | None = None
         """Kept here, because GEPA logs what a reflection raises and carries on."""
 
@@ -92,7 +107,8 @@ class Adapter:
 
     def reflect(self, prompt: str) -> str:
         ask = Ask((Message("user", prompt),), max_tokens=_REPLY_TOKENS, purpose="proposer")
-        site = CallSite("reflection", 0, next(self._reflections), "proposer")
+        site = CallSite("reflection", 0, self.reflections, "proposer")
+        self.reflections += 1
         return self._wait(self._session.callers["proposer"].call(ask, site)).text
 
     def should_stop(self, gepa_state: GEPAState[Any, int]) -> bool:

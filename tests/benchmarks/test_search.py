@@ -89,6 +89,16 @@ def test_gepa_can_be_stopped_sooner(suite):
     assert sum(ask.purpose == "proposer" for ask in asks) == 2
 
 
+def test_gepa_takes_another_proposer_and_starts_from_a_prompt_with_a_shared_field(suite):
+    tasks = suite.base.parent / "tasks.jsonl"
+    tasks.write_text(tasks.read_text().replace("{", '{"verb": "Add", '))
+    suite.base.write_text(BASE.replace("Add up.", "{{ task.verb }} up."))
+    strong = ScriptedModel(f"```\n{ADVICE}\n```")
+    (result,), asks = run(suite, {"gepa": partial(METHODS["gepa"], proposer=strong)})
+    assert pooled([result]).success_rate == 1 and not any(ask.purpose == "proposer" for ask in asks)
+    assert "Add up." in strong.asks[0].messages[0].text and result.facts["reflections"] == len(strong.asks)
+
+
 def test_a_reflection_that_fails_is_no_result(suite):
     with pytest.raises(RunError, match="no reply"):
         run(suite, ["gepa"], lambda ask: None if ask.purpose == "proposer" else pupil(ask))
