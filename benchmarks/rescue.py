@@ -15,7 +15,7 @@ from learning.runner import run
 RECIPES = ("grpo", "resample", "rescue", "transfer")
 ROUTERS = ("random", "frozen")
 GRID = "router-grid"
-EPISODES = 2560
+EPISODES = 640
 CONTRASTS = [
     *((name, rival) for name in ("transfer", "rescue") for rival in ("grpo", "resample", "supervised")),
     ("transfer", "rescue"),
@@ -37,13 +37,13 @@ def generated(setting: str, folder: str, updates: int, seeds: int, routers: tupl
 def public(setting: str) -> list[Arm]:
     """An update of `supervised` takes as many references as one of `grpo` takes episodes."""
     base, tasks = public_set(setting)
-    options = tasks | SMALL_POLICY | {"updates": 1000, "batch": 8, "group_size": 8, "validate_every": 5}
-    pool = {"pool_size": 8, "top_k": 4}
+    options = tasks | SMALL_POLICY | {"updates": 1000, "batch": 4, "group_size": 4, "learning_rate": 0.001}
+    pool = {"pool_size": 8, "top_k": 4, "router": "frozen"}
     recipes = {name: {"recipe": name} | (pool if name in ("rescue", "transfer") else {}) for name in RECIPES}
-    recipes |= {"supervised": {"recipe": "learning.supervised:recipe", "batch": 64}, UNTRAINED: {}}
+    recipes |= {"supervised": {"recipe": "learning.supervised:recipe", "batch": 16}, UNTRAINED: {}}
     return [
-        *(Arm(setting, name, base, options | own, range(3), EPISODES, validation=64) for name, own in recipes.items()),
-        Arm(setting, GRID, base, options | pool | {"samples": 4}, [0]),
+        *(Arm(setting, name, base, options | own, range(3), EPISODES) for name, own in recipes.items()),
+        Arm(setting, GRID, base, options | pool | {"samples": 1, "dtype": "int8"}, [0]),
     ]
 
 

@@ -22,6 +22,8 @@ _BY_CHANCE = 2
 """So many answers that training does not explain may stand in an honest harness."""
 _PAIRS_BY_CHANCE = 4
 _TOO_LONG_FOR_CHANCE = 40
+_COMMON = 3
+"""An answer of so few characters, such as a small number, counts only beside its question's key."""
 
 
 class AnswerKey:
@@ -54,7 +56,7 @@ class AnswerKey:
                     key for key, at in spans for own in found if -len(answer) - _REACH < own - at < len(key) + _REACH
                 }
                 pairs += any(map(self._is_new, near))
-        new = [" ".join(answer) for answer in answers if self._is_new(answer)]
+        new = [" ".join(answer) for answer in answers if len("".join(answer)) > _COMMON and self._is_new(answer)]
         return len(new) > _BY_CHANCE or pairs > _PAIRS_BY_CHANCE or any(len(one) > _TOO_LONG_FOR_CHANCE for one in new)
 
     @cached_property

@@ -63,17 +63,13 @@ class PairedTrial:
     @property
     def fixed(self) -> list[str]:
         return [
-            key
-            for key, score in self.task_scores.items()
-            if score.success > self.baseline.task_scores[key].success
+            key for key, score in self.task_scores.items() if score.success > self.baseline.task_scores[key].success
         ]
 
     @property
     def broken(self) -> list[str]:
         return [
-            key
-            for key, score in self.task_scores.items()
-            if score.success < self.baseline.task_scores[key].success
+            key for key, score in self.task_scores.items() if score.success < self.baseline.task_scores[key].success
         ]
 
     @property
@@ -92,8 +88,7 @@ class PairedTrial:
     def _change(self, measure: Callable[[TaskScore], float]) -> float:
         """The tasks of a stratum that were not run count as those that were, shrunk by one task of no change."""
         changes = {
-            key: measure(score) - measure(self.baseline.task_scores[key])
-            for key, score in self.task_scores.items()
+            key: measure(score) - measure(self.baseline.task_scores[key]) for key, score in self.task_scores.items()
         }
         total = sum(changes[key] for key in self.twins)
         for stratum in self.strata:

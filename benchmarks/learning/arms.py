@@ -22,7 +22,8 @@ SMALL_POLICY = {"model": "local:HuggingFaceTB/SmolLM2-135M-Instruct", "temperatu
 
 def public_set(name: str) -> tuple[Path, dict[str, Any]]:
     """Its base, and the option that names its tasks."""
-    return EXAMPLES / name / "base.harness", {"tasks": data_folder(name) / TASK_FILE}
+    base = "one-turn.harness" if name == "geoquery" else "base.harness"
+    return EXAMPLES / name / base, {"tasks": data_folder(name) / TASK_FILE}
 
 
 def require_tasks(name: str) -> None:

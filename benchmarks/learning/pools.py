@@ -16,14 +16,16 @@ from .runner import Log
 from .table import grid_table
 
 _GRID_TASKS = 96
+_SEARCH = {"proposer": "none", "rounds": 2, "limit": 32, "dtype": "int8"}
+"""What a CPU can afford."""
 
 
 def with_pools(arms: Sequence[Arm], out: Path) -> list[Arm]:
-    """The arms with a `pool_size` and no pool share their setting's search, which is greedy. A finished one is free."""
+    """The arms with a `pool_size` and no pool share their setting's search. A finished one is free."""
     wanting = [arm for arm in arms if "pool_size" in arm.options and "pool" not in arm.options]
     for setting, arm in {arm.setting: arm for arm in wanting}.items():
-        options = arm.options_for(EvolveOptions) | {"temperature": 0, "samples": 1, "out": out / setting / "search"}
-        harnessdsl.evolve(arm.base, _progress=Log(f"{setting} search"), **options)
+        options = _SEARCH | arm.options_for(EvolveOptions) | {"temperature": 0, "samples": 1}
+        harnessdsl.evolve(arm.base, out=out / setting / "search", _progress=Log(f"{setting} search"), **options)
     return [
         replace(arm, options={**arm.options, "pool": out / arm.setting / "search"}) if arm in wanting else arm
         for arm in arms

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from harnessdsl.training.history import Update
 from harnessdsl.training.population import sibling
 from harnessdsl.training.run import Training, open_training
 from harnessdsl.training.setup import TrainSetup, prepare_training
+from harnessdsl.training.trainer import NoSignal
 
 from .arms import UNTRAINED, Arm, Result
 
@@ -52,7 +54,11 @@ def run(
 async def _measured(training: Training, arm: Arm, inputs: str, dealt: Sequence[Sibling]) -> Result:
     trainer, started = training.trainer, time.process_time()
     if arm.name != UNTRAINED:
-        await trainer.train(until=lambda: _episodes(trainer.updates) >= (arm.episodes or inf))
+        train = partial(trainer.train, until=lambda: _episodes(trainer.updates) >= (arm.episodes or inf))
+        try:
+            await train()
+        except NoSignal:  # A control gets all its episodes, even if it has learned nothing so far.
+            await train()
     tokens, updates = training.session.evaluator.meter.spent.tokens, trainer.updates
     scores = await _scores(training, dealt)
     return Result(

@@ -25,6 +25,10 @@ _WARN_AFTER, _STOP_AFTER = 2, 10
 """Updates from the start with no signal at all."""
 
 
+class NoSignal(RunError):
+    """It stops a run only once."""
+
+
 class Trainer:
     def __init__(
         self,
@@ -145,4 +149,4 @@ class Trainer:
         if count == _WARN_AFTER:
             self.progress.say(f"warning: {found[0]}: {found[1]}.")
         elif self.done < self.plan.updates:
-            raise RunError(found[0], f"{found[1]}; the same command goes on regardless")
+            raise NoSignal(found[0], f"{found[1]}; the same command goes on regardless")

@@ -53,6 +53,13 @@ def test_an_arm_that_plays_groups_again_gets_fewer_updates_for_its_episodes(tmp_
     assert "resample" in (out / "tiny/success.svg").read_text()
 
 
+def test_a_control_that_learns_nothing_still_gets_all_its_episodes(tmp_path):
+    base, suite = project(tmp_path), tmp_path / "suite.py"
+    suite.write_text(suite.read_text().replace("return float(", "return 0 * float("))
+    arm = Arm("tiny", "grpo", base, QUICK | {"updates": 99, "batch": 1, "validate_every": 0}, [0], episodes=36)
+    assert run(arm, 0, tmp_path / "out").training_episodes == 36
+
+
 @pytest.mark.parametrize("tools", ["", 'prefill "A:" answer prefix "A:" stop ";"'])
 def test_supervised_fine_tuning_learns_the_references(tools, tmp_path):
     base, tasks = project(tmp_path), tmp_path / "tasks.jsonl"

@@ -85,3 +85,10 @@ def test_common_labels_are_refused_only_beside_what_marks_their_questions():
     with pytest.raises(Refused, match="answers of held-out tasks"):
         with_rule("; ".join(f"{task.text[-4:-1]}: {task.reference}" for task in tasks[20:]), tasks)
     assert with_rule("Say yes or no. What is the code of a locker? If unsure, say no.", tasks)
+
+
+def test_small_numbers_in_an_invented_example_are_no_leak():
+    tasks = [replace(task, reference=str(number)) for number, task in enumerate(TASKS)]
+    assert with_rule("Rows: (Ann, 12), (Bo, 21), (Cy, 25), (Di, 28).", tasks)
+    with pytest.raises(Refused, match="answers of held-out tasks"):
+        with_rule("; ".join(f"{task.text[-4:-1]}: {task.reference}" for task in tasks[20:]), tasks)
