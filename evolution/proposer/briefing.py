@@ -33,9 +33,10 @@ a few general edits that will also help on other tasks. Never write the answer t
 model often ignores advice, so prefer what the harness can do for it: rewrite a call, take the answer from a result, \
 show the nearest solved examples. Of two harnesses that score alike, the shorter wins."""
 RULES = """\
-Change only the five blocks, so add no `define`. Keep every `locked` item and `hide` as it is. Keep every `deny`, `reject`, `confirm` and \
-`rewrite` with its condition, and each `remember` that those read; you may reword their messages. Go on reading every \
-field of the task that the harness reads. Name no file or model but those under Environment."""
+Change only the five blocks, so add no `define`. Keep every `locked` item and `hide` as it is. Keep every `deny`, \
+`reject`, `confirm` and `rewrite` with its condition, and each `remember` that those read; you may reword their \
+messages. Go on reading every field of the task that the harness reads. Name no file or model but those under \
+Environment."""
 _REPLY = """\
 Reply with one JSON object and nothing else:
 {"cause": "a few words", "edits": [{"op": "add", "block": "prompt", "source": "rule \\"…\\""}]}
