@@ -15,7 +15,7 @@ from learning.runner import run
 RECIPES = ("grpo", "resample", "rescue", "transfer")
 ROUTERS = ("random", "frozen")
 GRID = "router-grid"
-EPISODES = 640
+EPISODES = 512
 CONTRASTS = [
     *((name, rival) for name in ("transfer", "rescue") for rival in ("grpo", "resample", "supervised")),
     ("transfer", "rescue"),

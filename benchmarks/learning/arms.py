@@ -43,6 +43,7 @@ class Arm:
     """It stops at the update that brings its training episodes to so many, however many groups it plays again."""
     validation: int = 32
     """The tasks for the curve, the router and a population's winner."""
+    test: int = 128
 
     def options_for(self, command: type[Options]) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name in command.names()}

@@ -34,7 +34,7 @@ def run(
     path = arm.path(out, seed)
     prepared = prepare_training(arm.base, {**arm.options_for(TrainOptions), "seed": seed, "out": path.with_suffix("")})
     whole = prepared.splits
-    splits = whole.cut([len(whole.train), arm.validation, len(whole.test)])
+    splits = whole.cut([len(whole.train), arm.validation, arm.test])
     prepared = replace(prepared, splits=replace(splits, test=whole.validation) if develop else splits)
     dealt = deal(prepared) if deal else ()
     size = prepared.setup.options.updates, arm.episodes
