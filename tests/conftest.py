@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+# An int8 model sets this, too late for a process whose other tests have used torch.
+os.environ["MKL_CBWR"] = "AUTO,STRICT"
+
 
 @pytest.fixture(autouse=True)
 def no_provider(monkeypatch):

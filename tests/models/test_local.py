@@ -241,6 +241,17 @@ def test_an_int8_reply_does_not_depend_on_its_batch(tmp_path, passes):
     assert together[3::4] == [complete(model, [one])[0] for one in asks[3::4]]
 
 
+@needs_int8
+@pytest.mark.parametrize(("given", "expected"), [({}, "AUTO,STRICT"), ({"MKL_CBWR": "AVX2"}, "AVX2")])
+def test_int8_fixes_the_order_of_sums_before_the_network_loads(tmp_path, monkeypatch, given, expected):
+    save_model(tmp_path, make_network())
+    monkeypatch.setattr(os, "environ", given.copy())
+    load, seen = loading.load_network, []
+    monkeypatch.setattr(loading, "load_network", lambda *args: seen.append(os.environ.get("MKL_CBWR")) or load(*args))
+    complete(LocalModel(str(tmp_path), "cpu", "int8"), [ask("word")])
+    assert seen == [expected]
+
+
 def test_a_shared_prefix_is_computed_once(passes):
     decoder, stem = decoding.BatchedDecoder(make_network(), bool), list(range(1, 41))
     first, *_ = drain(decoder, [[*stem, 50 + i, 60] for i in range(5)])

@@ -1,6 +1,7 @@
 """Linear layers that multiply in 8-bit integers on x86 CPUs, for inference."""
 
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -24,6 +25,11 @@ _CHUNK_ROWS = 256
 
 def available() -> bool:
     return "fbgemm" in torch.backends.quantized.supported_engines
+
+
+def fix_order_of_sums() -> None:
+    """MKL reads this at its first use. Without it, its kernels for Intel CPUs sum as the batch's size suits them."""
+    os.environ.setdefault("MKL_CBWR", "AUTO,STRICT")
 
 
 def is_quantized(network: PreTrainedModel) -> bool:

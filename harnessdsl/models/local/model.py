@@ -133,6 +133,8 @@ class LocalModel(TokenModel):
 
         device = loading.choose_device(self._device or ("cpu" if self._dtype == "int8" else None))
         dtype = loading.choose_dtype(self._dtype, device)
+        if self._dtype == "int8":
+            int8.fix_order_of_sums()
         files.fetch_weights(self._base_id, self._folder)
         network = loading.load_network(self._id, self._folder, device, dtype, self._adapter)
         self._end_tokens = loading.end_tokens(network, chat.end_token)
