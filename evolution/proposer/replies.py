@@ -21,6 +21,7 @@ from harnessdsl.runtime.values import fit
 
 M = TypeVar("M", bound=BaseModel)
 _MOST_OBJECTS = 20
+_LONGEST_NAME = 120
 
 
 class Edit(BaseModel):
@@ -79,7 +80,8 @@ def read(kind: type[M], text: str) -> M:
 
 
 def as_name(text: str) -> str:
-    return " ".join(fit(text).split())[:120]
+    name = " ".join(fit(text).split())
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def read_revision(text: str) -> Revision:

@@ -8,7 +8,7 @@ import pytest
 from harnessdsl import InputError, RunError, ScriptedModel
 from harnessdsl.errors import RequestRefused
 from harnessdsl.evolution.proposer.numbering import numbered
-from harnessdsl.evolution.proposer.replies import Edit, Revision, apply, read, read_revision
+from harnessdsl.evolution.proposer.replies import Edit, Revision, apply, as_name, read, read_revision
 from harnessdsl.evolution.validator import Refused
 from harnessdsl.language.parser import parse
 from harnessdsl.language.reference import reference
@@ -173,3 +173,7 @@ def test_an_endpoint_that_refuses_the_proposer_twice_running_stops_the_search(tm
     verbs(tmp_path)
     with pytest.raises(RunError, match="not enabled"):
         evolve(tmp_path, obedient, proposer=ScriptedModel(refusing), **ONE_CHILD)
+
+
+def test_a_cause_that_is_cut_short_shows_it():
+    assert as_name("x" * 120) == "x" * 120 and as_name("x" * 121) == "x" * 119 + "…"
