@@ -86,7 +86,7 @@ def test_the_directions_the_progress_and_each_siblings_edit_are_kept(tmp_path):
     assert winner["parents"] and winner["direction"] and "@@" in winner["diff"]
 
 
-def test_racing_drops_a_bad_child_after_a_few_calls(tmp_path):
+def test_racing_drops_a_proposers_bad_child_once_it_is_four_tasks_behind(tmp_path):
     def calls_on_bad_child(ablations):
         proposer = Proposer(edit('rule "Say nothing."'))
         script = lambda ask: "?" if "Say nothing." in ask.messages[0].text else imitator(ask)  # noqa: E731
@@ -103,7 +103,7 @@ def test_racing_drops_a_bad_child_after_a_few_calls(tmp_path):
         return sum("Say nothing." in ask.messages[0].text for ask in model.asks)
 
     verbs(tmp_path)
-    assert (calls_on_bad_child(Ablations()), calls_on_bad_child(Ablations(racing=False))) == (9, 26)
+    assert (calls_on_bad_child(Ablations()), calls_on_bad_child(Ablations(racing=False))) == (18, 26)
 
 
 def test_an_edit_that_adds_nothing_in_the_end_is_taken_back(tmp_path):
