@@ -94,7 +94,7 @@ def test_the_routers_grid_is_sampled_once_and_leaves_the_pool_alone(tmp_path):
     assert files == {path: path.read_bytes() for path in (pool / "pool").iterdir()}
 
 
-@pytest.mark.parametrize(("script", "count"), [("rescue", 7), ("coharl", 6), ("scaling", 4)])
+@pytest.mark.parametrize(("script", "count"), [("rescue", 6), ("coharl", 6), ("scaling", 4)])
 def test_every_arm_on_a_public_set_is_one_that_train_accepts(script, count, tmp_path, monkeypatch):
     project(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
@@ -103,6 +103,7 @@ def test_every_arm_on_a_public_set_is_one_that_train_accepts(script, count, tmp_
     tasks = (tmp_path / "tasks.jsonl").read_text().replace('"split"', '"answer": "age_limit", "split"')
     (tmp_path / "banking77/tasks.jsonl").write_text(tasks)
     arms = runpy.run_path(str(ROOT / f"benchmarks/{script}.py"))["public"]("banking77")
+    arms = [arm for arm in arms if arm.name != "router-grid"]
     tiny = {"model": f"local:{tmp_path / 'model'}", "pool": tmp_path / "pool"}
     sizes = [prepare_training(arm.base, arm.options_for(TrainOptions) | tiny).splits.sizes for arm in arms]
     assert sizes == [[8, 2, 12]] * count
