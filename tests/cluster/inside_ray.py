@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -50,11 +51,20 @@ async def grade(task, answer, state, ask):
     opinions = await asyncio.gather(*(ask(Ask((Message("user", f"What is {n} plus 1?"),), purpose="judge")) for n in (0, 3)))
     return answer == task.answer, f"{state} {[opinion.text for opinion in opinions]}"
 """
+STALL = """
+@suite.tool
+async def stall(node: str) -> str:
+    import ray
+
+    if ray.get_runtime_context().get_node_id() == node:
+        await asyncio.Event().wait()
+    return "on another node"
+"""
 STEPS = "harness h { limit calls 2 workflow { call wait(seconds: 0) call send() call wait(seconds: 0.01) act } }"
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def nodes():
     refuse_unless_isolated()
     import ray
     from ray.cluster_utils import Cluster
@@ -65,6 +75,18 @@ def cluster():
     yield made
     ray.shutdown()
     made.shutdown()
+
+
+@pytest.fixture
+def cluster(nodes):
+    """A run takes the CPUs that are free, and Ray frees those of the last run a moment after it has ended."""
+    import ray
+
+    deadline = time.monotonic() + 60
+    while ray.available_resources().get("CPU") != 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return nodes
 
 
 def project(folder, harness=STEPS, count=12):
@@ -142,7 +164,9 @@ def test_a_node_that_cannot_load_the_suite_stops_the_run_before_any_call(cluster
 
 
 def test_a_killed_node_loses_no_episode_and_no_call_is_paid_twice(cluster, tmp_path):
-    base = project(tmp_path, "harness h { limit calls 2 workflow { act call wait(seconds: 3) } }")
+    stall = f'call stall(node: "{cluster.second.node_id}")'  # Its episodes cannot end before it dies.
+    base = project(tmp_path, f"harness h {{ limit calls 2 workflow {{ act {stall} }} }}")
+    (tmp_path / "suite.py").write_text(SUITE + STALL)
     killer = threading.Thread(target=cluster.remove_node, args=(cluster.second,), kwargs={"allow_graceful": False})
 
     def reply(ask):
