@@ -91,7 +91,8 @@ async def play(flags: argparse.Namespace) -> dict[str, list[Figures]]:
     files = {"script": flags.out / "script.harness", "forced check": flags.out / "forced.harness"}
     write_derived(script, files["script"])
     write_derived(with_forced_check(script, derived=derived), files["forced check"])
-    policy = make_policy(ModelOptions(model=flags.model or setup.options.model, base_url=flags.base_url))
+    chosen = ModelOptions(model=flags.model or setup.options.model, base_url=flags.base_url, dtype=flags.dtype)
+    policy = make_policy(chosen)
     model = Memo(policy, flags.out / "memo.sqlite")
     shared |= {"model": model, "split": flags.split, "controller": "none", "limit": flags.limit or shared.get("limit")}
     results = defaultdict(list)
@@ -148,6 +149,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, help="at most this many tasks of each split")
     parser.add_argument("--model", help="that of the example by default, or else the built-in one")
     parser.add_argument("--base-url")
+    parser.add_argument("--dtype", help="of a local model")
     parser.add_argument("--out", type=Path, help="[runs/benchmarks/control/SETTING]")
     flags = parser.parse_args()
     flags.out = flags.out or Path("runs/benchmarks/control", flags.setting)

@@ -1,7 +1,7 @@
 """Compares training on one harness, on 18 random ones and on the design, with equal episodes.
 
-Each policy is scored under the design's held-out harnesses, and on SQL tasks inside mini-swe-agent, through
-`transformers serve`. For a public set, which `harnessdsl data` fetches, the space is derived from its base.
+Each policy is scored under the design's held-out harnesses, and, where the tasks have a tool, inside mini-swe-agent,
+through `transformers serve`. For a public set, which `harnessdsl data` fetches, the space is derived from its base.
 A finished run is not made again.
 """
 
@@ -42,16 +42,16 @@ OUTSIDE_TASKS = 32
 def train_and_score(arm: Arm, seed: int, out: Path, develop: bool) -> None:
     trained = runner.run(arm, seed, out, develop, held_out)
     setup = prepare(TrainOptions, arm.base, arm.options_for(TrainOptions))
-    if setup.environment.name != "sql":
+    if not (job := agent.job_in(setup.environment)):
         return
     path = replace(arm, setting=f"{arm.setting}-outside").path(out, seed)
     tasks = select([task for task in setup.environment.tasks() if task.id in trained.solved], None, OUTSIDE_TASKS)
-    inputs = digest(trained.inputs, tasks, agent.SYSTEM, agent.INSTANCE, agent.ACTION, agent.STEPS, agent.REPLY_TOKENS)
+    inputs = digest(trained.inputs, tasks, job, agent.STEPS)
     if not path.exists():
         adapter, started = arm.path(out, seed).with_suffix("") / ADAPTER, _cpu_seconds()
         policy = setup.options.model.removeprefix("local:") if arm.name == UNTRAINED else str(adapter)
         with whole_model(policy) as model, serve(model) as url:
-            scores = asyncio.run(agent.score(setup.environment, tasks, model, url))
+            scores = asyncio.run(agent.score(job, setup.environment, tasks, model, url))
             seconds = _cpu_seconds() - started
         figures = {"solved": scores.by_task, "episode_tokens": scores.mean_tokens, "inputs": inputs}
         trained.model_copy(update=figures | {"cpu_seconds": seconds}).write(path)

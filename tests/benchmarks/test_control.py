@@ -24,6 +24,7 @@ def test_it_scores_every_method_on_the_same_tasks(benchmark, tmp_path):
     """The pretend model's number is in no problem, so it passes every test and fails every check."""
     model = ScriptedModel(lambda ask: " 7777")
     flags = Namespace(setting="generated", model=model, base_url=None, out=tmp_path, split="test", limit=3, seed=[0])
+    flags.dtype = None
     results = asyncio.run(benchmark["play"](flags))
     calls = {method: seeds[0]["calls"] for method, seeds in results.items()}
     assert len({frozenset(own) for own in calls.values()}) == 1
@@ -45,7 +46,7 @@ def test_on_a_public_set_the_forced_check_repairs_what_fails_it(benchmark, tmp_p
 
     monkeypatch.setenv("HARNESSDSL_DATA", str(tmp_path))
     flags = Namespace(model=ScriptedModel(doubtful), base_url=None, out=tmp_path / "out", split="test", seed=[0])
-    flags.setting, flags.limit = "svamp", None
+    flags.setting, flags.limit, flags.dtype = "svamp", None, None
     with pytest.raises(InputError, match="svamp needs"):
         asyncio.run(benchmark["play"](flags))
     rows = [{"question": f"{split} {n}?", "answer": "3", "split": split} for split in SPLITS for n in range(3)]

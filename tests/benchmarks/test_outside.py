@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from benchmarks.outside.agent import score
+from benchmarks.outside.agent import job_in, score
 from benchmarks.outside.server import serve, whole_model
 from harnessdsl import RunError
 from harnessdsl.environments.catalog import load_environment
@@ -31,11 +31,11 @@ def watch(event, args):
         raise OSError("only loopback may be reached")
 
 sys.addaudithook(watch)
-from benchmarks.outside.agent import score
+from benchmarks.outside.agent import job_in, score
 from harnessdsl.environments.catalog import load_environment
 
 sql = load_environment("sql")
-print(json.dumps([asyncio.run(score(sql, sql.tasks()[:4], "m", sys.argv[1])).episodes, others]))
+print(json.dumps([asyncio.run(score(job_in(sql), sql, sql.tasks()[:4], "m", sys.argv[1])).episodes, others]))
 """
 SQL = load_environment("sql")
 
@@ -65,9 +65,18 @@ def test_the_agent_retries_in_its_own_words_is_graded_by_rows_and_reaches_only_t
     assert first not in json.dumps(endpoint.requests[0])
 
 
+def test_the_agent_solves_a_word_problem_with_the_calculator():
+    words = load_environment(str(ROOT / "examples/arithmetic/suite.py"))
+    tasks = words.tasks()[:2]
+    replies = iter(f"```calc\n{text}\n```" for text in ("two", tasks[0].reference, "0 - 7777"))
+    with FakeEndpoint(lambda body: next(replies)) as endpoint:
+        episodes = asyncio.run(score(job_in(words), words, tasks, "m", endpoint.url)).episodes
+    assert [(each.success, each.model_calls) for each in episodes] == [(True, 2), (False, 1)]
+
+
 def test_a_fault_of_the_server_is_no_score():
     with FakeEndpoint(lambda body: refusal(400, "broken")) as endpoint, pytest.raises(RunError, match="broken"):
-        asyncio.run(score(SQL, SQL.tasks()[:1], "m", endpoint.url))
+        asyncio.run(score(job_in(SQL), SQL, SQL.tasks()[:1], "m", endpoint.url))
 
 
 @pytest.mark.real_model
@@ -76,11 +85,9 @@ def test_the_real_server_answers_the_agent_as_the_adapter_does(tmp_path):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from benchmarks.outside.agent import INSTANCE, SYSTEM
-
-    task, tokenizer = SQL.tasks()[0], AutoTokenizer.from_pretrained(MODEL)
-    question = INSTANCE.replace("{{ schema }}", task.fields["schema"]).replace("{{ task }}", task.text)
-    chat = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question}]
+    job, task, tokenizer = job_in(SQL), SQL.tasks()[0], AutoTokenizer.from_pretrained(MODEL)
+    question = job.instance.replace("{{ schema }}", task.fields["schema"]).replace("{{ task }}", task.text)
+    chat = [{"role": "system", "content": job.system}, {"role": "user", "content": question}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
     reply = tokenizer.encode(fenced(task.reference) + tokenizer.eos_token)
     ids, labels = torch.tensor([prompt + reply]), torch.tensor([[-100] * len(prompt) + reply])
@@ -98,6 +105,6 @@ def test_the_real_server_answers_the_agent_as_the_adapter_does(tmp_path):
     assert optimizer.state
     network.save_pretrained(tmp_path, save_embedding_layers=False)
     with whole_model(str(tmp_path)) as model, serve(model) as url:
-        (episode,) = asyncio.run(score(SQL, [task], model, url)).episodes
+        (episode,) = asyncio.run(score(job_in(SQL), SQL, [task], model, url)).episodes
     assert episode.success and (episode.model_calls, episode.input_tokens) == (1, len(prompt))
     assert episode.output_tokens == len(reply)
