@@ -24,7 +24,7 @@ repeat 7 {
     revise when len(chosen.next) > 0 and steps.left > 0 {
       say """
         {{ "A check found: " + review if coverage == false else "The work so far may be wrong." }}
-        Look at the task again, and give your final answer.
+        Do the task again:
       """
       let coverage = none
     }
@@ -52,7 +52,7 @@ def with_decision_points(program: Program, signature: Signature) -> Program:
     fresh_start = parse_items("workflow", " ".join(f"let {name} = none" for name in names if name != "draft"))
     if signature.has_user or signature.tools is None or signature.tools:
         attempt = before_model_calls(attempt, _BEFORE_A_STEP)
-    added = {"draft": attempt.items, "revise": (*fresh_start, *attempt.items)}
+    added = {"draft": attempt.items, "revise": (_restated(harness), *fresh_start, *attempt.items)}
 
     def fill(node: ast.Node) -> ast.Node:
         if isinstance(node, ast.Option):
@@ -65,6 +65,12 @@ def with_decision_points(program: Program, signature: Signature) -> Program:
     if worst_case(program.with_harness(roomy)).model_calls <= harness.call_limit:  # The limit never ends a draft.
         harness = roomy
     return program.with_harness(harness.with_block(workflow))
+
+
+def _restated(harness: ast.Harness) -> ast.Item:
+    """The task's message. A small model that is only referred back to it tends to copy the tool manual instead."""
+    message = harness.block("prompt").body.one(ast.User)
+    return ast.Say(text=message.text) if message else parse_items("workflow", 'say "{{ task.text }}"')[0]
 
 
 def _drafting(body: ast.Body) -> ast.Body:

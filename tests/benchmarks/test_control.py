@@ -41,7 +41,7 @@ def test_it_scores_every_method_on_the_same_tasks(benchmark, tmp_path):
 def test_on_a_public_set_the_forced_check_repairs_what_fails_it(benchmark, tmp_path, monkeypatch):
     def doubtful(ask):
         text = "\n".join(message.text for message in ask.messages)
-        revised = "Look at the task again" in text
+        revised = "Do the task again" in text
         return ["No.", "Yes."][revised] if "Is it correct" in ask.messages[-1].text else ["1 + 1", "1 + 2"][revised]
 
     monkeypatch.setenv("HARNESSDSL_DATA", str(tmp_path))

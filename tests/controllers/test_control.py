@@ -311,7 +311,7 @@ def rethinking(ask):
     text = "\n".join(message.text for message in ask.messages)
     if "Is it correct" in ask.messages[-1].text:
         return "Yes." if "so far: yes" in text else "No, it is not."
-    return "yes" if ("Hard" in text) == ("Look at the task again" in text) else "no"
+    return "yes" if ("Hard" in text) == ("Do the task again" in text) else "no"
 
 
 def test_a_harness_with_no_choose_is_given_decision_points(tmp_path):
@@ -326,6 +326,15 @@ def test_a_harness_with_no_choose_is_given_decision_points(tmp_path):
     result.harness.write_text(f"# Mine.\n{result.harness.read_text()}")
     with pytest.raises(InputError, match="would be overwritten"):
         control(file, model=ScriptedModel([]))
+
+
+def test_a_revision_shows_the_task_again_as_the_harness_words_it(tmp_path):
+    file = quiz(
+        tmp_path, 'harness h { limit calls 1 prompt { user "Q: {{ lower(task.text) }} Hard: {{ task.hard }}" } }'
+    )
+    control(file, model=(model := ScriptedModel(rethinking)), episodes=2, epsilon=1)
+    revisions = [ask.messages for ask in model.asks if "Do the task again" in ask.messages[-1].text]
+    assert revisions and all(each[-1].text.endswith(f"again:\n\n{each[0].text}") for each in revisions)
 
 
 @pytest.mark.parametrize(
