@@ -1,6 +1,7 @@
 """Compares CoHARL with its four controls at equal episodes, by test success under the harness that each ends with.
 
-The policy is its own proposer. `harnessdsl data` fetches a public set. A finished run is not made again.
+On generated tasks the policy is its own proposer. On a public set, which `harnessdsl data` fetches, the operators
+work alone. A finished run is not made again.
 """
 
 from pathlib import Path
@@ -19,8 +20,10 @@ def arms(setting: str, base: Path, options: dict[str, Any]) -> list[Arm]:
 
 
 def public(setting: str) -> list[Arm]:
+    """Each harness gets four episodes of a task: with two, hardly a group has signal."""
     base, tasks = public_set(setting)
-    return arms(setting, base, tasks | SMALL_POLICY | {"updates": 16, "group_size": 8})
+    size = {"updates": 8, "batch": 4, "group_size": 12, "population": 3}
+    return arms(setting, base, tasks | SMALL_POLICY | size | {"learning_rate": 0.001, "proposer": "none"})
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ from harnessdsl.session.roles import make_policy
 from harnessdsl.session.setup import prepare
 
 GENERATED = "generated"
-PUBLIC_TASKS = 200
+PUBLIC_TASKS = 100
 """Of each split."""
 LEARNERS = {"behaviour cloning": {"method": "bc"}, "AWR, as in the paper": {"correction": 0}, "AWR": {}}
 BOUNDS = {"success": (0, 1), "maturity": (-1, 1), "calls": (0, 7), "checks": (0, 7)}

@@ -75,7 +75,7 @@ def arms(setting: str, base: Path, options: dict[str, Any]) -> list[Arm]:
 
 def public(setting: str) -> list[Arm]:
     base, tasks = public_set(setting)
-    return arms(setting, base, tasks | SMALL_POLICY | {"updates": 16, "group_size": 6, "learning_rate": 0.001})
+    return arms(setting, base, tasks | SMALL_POLICY | {"updates": 8, "group_size": 6, "learning_rate": 0.001})
 
 
 if __name__ == "__main__":
