@@ -55,7 +55,9 @@ JOBS = (
         fence="calc",
         role="You operate a calculator.",
         example="12 - 5",
-        instance="Please write the expression for: {{ task }}",
+        # With no worked example, a very small model never opens the fence.
+        instance="Problem: Ann has 12 pens and loses 5. How many are left?\nResponse:\n```calc\n12 - 5\n```\n\n"
+        "Problem: {{ task }}\nResponse:",
         reply_tokens=32,
     ),
 )
