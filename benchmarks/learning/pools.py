@@ -39,7 +39,7 @@ def measure_router(arm: Arm, seed: int, out: Path) -> None:
     if not copy.exists():
         draft = copy.with_suffix(".draft")
         shutil.copytree(Pool.read(Path(arm.options["pool"])).folder, draft, dirs_exist_ok=True).rename(copy)
-    options = {"limit": _GRID_TASKS} | arm.options_for(RouteOptions)
+    options = {"split": "test", "limit": _GRID_TASKS} | arm.options_for(RouteOptions)
     options |= {"seed": seed, "out": folder / f"{arm.name}-{seed}"}
     result = harnessdsl.route(copy, _progress=Log(f"{arm.setting} {arm.name} {seed}"), **options)
     write_file(folder / f"{arm.name}-{seed}.md", grid_table(result.rescues, seed))
