@@ -12,6 +12,11 @@ def literal(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def brief(text: str, size: int = 80) -> str:
+    """At most so many characters, with an ellipsis where it was cut."""
+    return text if len(text) <= size else f"{text[: size - 1]}…"
+
+
 def percent(share: float) -> str:
     """To one decimal, but never rounded to 0% or 100%, which claim that nothing or everything succeeded."""
     return f"{min(max(share, 0.001), 0.999) if 1e-9 < share < 1 - 1e-9 else share:.1%}"

@@ -17,6 +17,7 @@ from harnessdsl.language import ast
 from harnessdsl.language.diagnostics import CheckError
 from harnessdsl.language.formatter import format_item
 from harnessdsl.language.parser import parse
+from harnessdsl.printable import brief
 from harnessdsl.runtime.values import fit
 
 M = TypeVar("M", bound=BaseModel)
@@ -80,8 +81,7 @@ def read(kind: type[M], text: str) -> M:
 
 
 def as_name(text: str) -> str:
-    name = " ".join(fit(text).split())
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+    return brief(" ".join(fit(text).split()), _LONGEST_NAME)
 
 
 def read_revision(text: str) -> Revision:

@@ -8,6 +8,7 @@ from harnessdsl.language import ast
 from harnessdsl.language.formatter import format_item
 from harnessdsl.language.labels import labelled
 from harnessdsl.language.program import bare
+from harnessdsl.printable import brief
 from harnessdsl.runtime.episode import Episode
 from harnessdsl.runtime.history import clip
 from harnessdsl.runtime.protocols.base import dumps
@@ -87,6 +88,4 @@ def clause_counts(harness: ast.Harness, episodes: Sequence[Episode]) -> str:
 
 def _clauses(harness: ast.Harness) -> dict[str, str]:
     sources = {label: " ".join(format_item(bare(item)).split()) for label, item in labelled(harness)}
-    return {
-        label: text if len(text) <= _LONGEST_CLAUSE else f"{text[:_LONGEST_CLAUSE]}…" for label, text in sources.items()
-    }
+    return {label: brief(text, _LONGEST_CLAUSE) for label, text in sources.items()}

@@ -7,6 +7,7 @@ from functools import partial
 
 from harnessdsl.errors import HarnessError, Outage, RunError
 from harnessdsl.models.endpoint import EndpointModel
+from harnessdsl.printable import brief
 from harnessdsl.runtime.interfaces import Capabilities, Model, Sampling
 from harnessdsl.runtime.protocols import PROTOCOLS
 from harnessdsl.runtime.protocols.base import Offer, Unreadable
@@ -212,4 +213,4 @@ def _reasons(reply: Reply) -> bool:
 
 
 def _quote(reply: Reply) -> str:
-    return repr(reply.text if len(reply.text) <= 60 else f"{reply.text[:60]}…")
+    return repr(brief(reply.text, 60))

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harnessdsl.designs.effects import Effect
 from harnessdsl.evolution.outcome import Member
-from harnessdsl.printable import percent
+from harnessdsl.printable import brief, percent
 from harnessdsl.report.run import Run, thinned
 from harnessdsl.report.training import TrainingRun
 
@@ -140,7 +140,7 @@ def effects_chart(effects: Sequence[Effect]) -> Markup:
             axes.xaxis.set_major_formatter(lambda x, _: f"{x:+,.0f}".replace("-", "\N{MINUS SIGN}") if x else "0")
             axes.set_title(title, fontsize=10, loc="left")
             axes.grid(axis="y")
-        names = [effect.level if len(effect.level) <= 16 else f"{effect.level[:15]}…" for effect in effects]
+        names = [brief(effect.level, 16) for effect in effects]
         score.set_yticks(places, [f"{effect.block} {name}" for effect, name in zip(effects, names, strict=True)])
         score.set_ylim(places[-1] + 0.7, -0.7)
 

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from harnessdsl.printable import percent
+from harnessdsl.printable import brief, percent
 from harnessdsl.report.advice import next_step
 from harnessdsl.report.archive import Archive, visible
 from harnessdsl.report.diffs import Diff
@@ -88,7 +88,7 @@ def _environment() -> Environment:
         "figure": lambda number: f"{number:z,.3f}".rstrip("0").rstrip("."),
         "number": lambda number: f"{number:,.0f}",
         "of": lambda number, noun, plural="": f"{number:,} {noun if number == 1 else plural or noun + 's'}",
-        "brief": lambda text, size=80: text if len(text) <= size else f"{text[:size]}…",
+        "brief": brief,
     }
     for name, file in ("style", "style.css"), ("script", "viewer.js"):
         text = (files("harnessdsl.report") / "templates" / file).read_text(encoding="utf-8")
