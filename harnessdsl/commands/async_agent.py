@@ -23,7 +23,7 @@ from harnessdsl.runs.budget import Budget, BudgetedCaller, Spend
 from harnessdsl.runtime.caller import Caller
 from harnessdsl.runtime.driver import Driver, refuse
 from harnessdsl.runtime.episode import Episode
-from harnessdsl.runtime.interfaces import Capabilities, Model
+from harnessdsl.runtime.interfaces import Model
 from harnessdsl.runtime.vocabulary import Confirm, Message, Task, Value
 from harnessdsl.session import roles
 from harnessdsl.session.drivers import make_driver, money_needed_by, used_models
@@ -155,8 +155,8 @@ class AsyncAgent:
     def _voters(self) -> dict[str, Model]:
         return {}
 
-    def _started(self, callers: Mapping[str, Caller], capabilities: Mapping[str, Capabilities]) -> None:
-        """Both are by role."""
+    def _started(self, callers: Mapping[str, Caller]) -> None:
+        """They are by role."""
 
     # The rest
 
@@ -190,7 +190,7 @@ class AsyncAgent:
                     callers[role] = BudgetedCaller(model, temperature, options.seed, self._budget, role)
                 for setup in self._setups:
                     setup.refuse_prefill(self.model, capabilities["policy"])
-                self._started(callers, capabilities)
+                self._started(callers)
                 ready.set_result(make_driver(self.setup.environment, callers, capabilities))
                 await asyncio.Event().wait()
         except Exception as error:

@@ -16,7 +16,7 @@ from harnessdsl.routing.state import named
 from harnessdsl.routing.voters import Voter
 from harnessdsl.runs.progress import Progress
 from harnessdsl.runtime.caller import Caller
-from harnessdsl.runtime.interfaces import Capabilities, Model
+from harnessdsl.runtime.interfaces import Model
 from harnessdsl.runtime.vocabulary import Task
 from harnessdsl.session.blocking import wait_for
 from harnessdsl.session.options.base import File
@@ -60,8 +60,8 @@ class AsyncRouter(AsyncAgent):
     def _voters(self) -> dict[str, Model]:
         return {voter_role(model, seat): model for seat, model in enumerate(self._route.voters)}
 
-    def _started(self, callers: Mapping[str, Caller], capabilities: Mapping[str, Capabilities]) -> None:
-        self._ranker.voters = [Voter(callers[role], bool(capabilities[role].prefill)) for role in self._voters()]
+    def _started(self, callers: Mapping[str, Caller]) -> None:
+        self._ranker.voters = [Voter(callers[role]) for role in self._voters()]
 
     async def choose(self, task: Task) -> Program:
         ranking = await self.rank(opening_of(task))

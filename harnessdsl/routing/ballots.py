@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from harnessdsl.routing.conduct import EpisodeSummary, clip
 from harnessdsl.routing.evidence import PoolEvidence
 from harnessdsl.routing.profiles import Profile
+from harnessdsl.runtime.vocabulary import Value
 
 POINTS = (1.0, 0.75, 0.5, 0.25)
 
@@ -38,9 +39,15 @@ def question(
         lines += [f"The base has just failed it: it {', '.join(failure.traits)}. {failure.steps}", ""]
     lines += [
         f"Do not solve it. Rank the {ranks} candidates that are most likely to solve it. "
-        f"Reply with a JSON list of {ranks} different candidate numbers, the best first."
+        f'Reply with a JSON object whose "ranking" lists {ranks} different candidate numbers, the best first.'
     ]
     return "\n".join(lines)
+
+
+def ballot_schema(candidates: Sequence[str]) -> Value:
+    ranks, number = min(len(POINTS), len(candidates)), {"type": "integer", "enum": [*range(1, len(candidates) + 1)]}
+    fields = {"ranking": {"type": "array", "items": number, "minItems": ranks, "maxItems": ranks}}
+    return {"type": "object", "properties": fields, "required": ["ranking"], "additionalProperties": False}
 
 
 def read_ballot(reply: str, candidates: Sequence[str]) -> list[str] | None:

@@ -15,6 +15,7 @@ from harnessdsl.runtime.caller import CallSite
 
 _MOST_DIFFERENCES = 16
 _REPLY_TOKENS = 512
+_SCHEMA = Profile.model_json_schema()
 _QUESTION = """\
 One model played the same {total} tasks under two harnesses, a base and a sibling. Here are tasks on which they differ.
 
@@ -33,7 +34,7 @@ async def profiles_by_model(evidence: PoolEvidence, writer: Voter) -> tuple[dict
 
     async def write(name: str) -> Profile | None:
         site = CallSite(name, 0, evidence.version, "profile")
-        return read_profile(await writer.ask(_question(paired[name]), '{"prefer": [', site, "profile", _REPLY_TOKENS))
+        return read_profile(await writer.ask(_question(paired[name]), _SCHEMA, site, "profile", _REPLY_TOKENS))
 
     written = await map_concurrently(write, names, writer.caller.model.concurrency)
     valid = {name: profile for name, profile in zip(names, written, strict=True) if profile}

@@ -6,7 +6,7 @@ from itertools import product
 from operator import attrgetter
 from random import Random
 
-from harnessdsl.routing.ballots import points, question, read_ballot
+from harnessdsl.routing.ballots import ballot_schema, points, question, read_ballot
 from harnessdsl.routing.conduct import EpisodeSummary, opening_of
 from harnessdsl.routing.evidence import PoolEvidence
 from harnessdsl.routing.profiles import Profile
@@ -107,7 +107,7 @@ class Ranker:
             voter, site = self.voters[seat], CallSite(task.id, 0, seat, "voter")
             shuffled = Random(voter.caller.sampling(site).seed).sample(candidates, len(candidates))
             asked = question(task.text, shuffled, nearest, self.evidence, self.profiles, failure)
-            return read_ballot(await voter.ask(asked, "[", site, "vote"), shuffled)
+            return read_ballot(await voter.ask(asked, ballot_schema(shuffled), site, "vote"), shuffled)
 
         ballots = await map_concurrently(ballot, range(len(self.voters)), len(self.voters))
         scores = points(filter(None, ballots), candidates)

@@ -5,6 +5,7 @@ from math import log, sqrt
 from random import Random
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from harnessdsl import Episode, Grade, Result, ScriptedModel, Task
 from harnessdsl.routing.ballots import read_ballot
@@ -119,6 +120,14 @@ def test_votes_match_a_count_by_hand():
 )
 def test_reading_a_ballot(reply, ballot):
     assert read_ballot(reply, ["x", "y"]) == ballot
+
+
+def test_a_voter_is_held_to_a_ballot_that_can_be_read():
+    voter = ScriptedModel(lambda ask: '{"ranking": [3, 1, 2]}')
+    assert rank(evidence_of(["cat"], a="1", b="1", base="0"), "cat", [voter]).invalid_ballots == 0
+    fits = Draft202012Validator(json.loads(voter.asks[0].constraint.schema)).is_valid
+    rankings = [[3, 1, 2], [1, 2], [1, 2, 4], [{"candidate": 1}] * 3]
+    assert [fits({"ranking": ranking}) for ranking in rankings] == [True, False, False, False]
 
 
 def test_evidence_decays_in_any_order_and_unscored_episodes_say_nothing():
