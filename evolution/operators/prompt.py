@@ -8,7 +8,7 @@ from harnessdsl.evolution.diagnosis import Cause
 from harnessdsl.evolution.evidence import Evidence
 from harnessdsl.evolution.operators.base import operator
 from harnessdsl.language import ast
-from harnessdsl.language.snippets import parse_items
+from harnessdsl.language.snippets import parse_items, user_clause
 
 _RULES = {
     Cause.TRUNCATED: ["Keep each reply short.", "Do not explain your work."],
@@ -66,9 +66,8 @@ def show_task_field(evidence: Evidence, rng: Random) -> ast.Block:
         return block
     name = rng.choice(unread)
     (label,) = parse_items("prompt", f'user "{name}: {{{{ task.{name} }}}}\\n"')
-    (default,) = parse_items("prompt", 'user "{{ task.text }}"')
-    assert isinstance(label, ast.User) and isinstance(default, ast.User)
-    parts = (block.body.one(ast.User) or default).text.parts
+    assert isinstance(label, ast.User)
+    parts = user_clause(block.body).text.parts
     return edits.add(block, ast.User(text=ast.Text(parts=label.text.parts + parts)))
 
 

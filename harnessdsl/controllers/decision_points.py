@@ -3,7 +3,7 @@
 from harnessdsl.language import ast
 from harnessdsl.language.cost import worst_case
 from harnessdsl.language.program import Program
-from harnessdsl.language.snippets import before_model_calls, parse_items, statements, with_call_limit
+from harnessdsl.language.snippets import before_model_calls, parse_items, statements, user_clause, with_call_limit
 from harnessdsl.signature import Signature
 
 _EXTRA_CALLS = 4
@@ -52,7 +52,9 @@ def with_decision_points(program: Program, signature: Signature) -> Program:
     fresh_start = parse_items("workflow", " ".join(f"let {name} = none" for name in names if name != "draft"))
     if signature.has_user or signature.tools is None or signature.tools:
         attempt = before_model_calls(attempt, _BEFORE_A_STEP)
-    added = {"draft": attempt.items, "revise": (_restated(harness), *fresh_start, *attempt.items)}
+    # A small model that is only referred back to the task tends to copy the tool manual instead.
+    restated = ast.Say(text=user_clause(harness.block("prompt").body).text)
+    added = {"draft": attempt.items, "revise": (restated, *fresh_start, *attempt.items)}
 
     def fill(node: ast.Node) -> ast.Node:
         if isinstance(node, ast.Option):
@@ -65,12 +67,6 @@ def with_decision_points(program: Program, signature: Signature) -> Program:
     if worst_case(program.with_harness(roomy)).model_calls <= harness.call_limit:  # The limit never ends a draft.
         harness = roomy
     return program.with_harness(harness.with_block(workflow))
-
-
-def _restated(harness: ast.Harness) -> ast.Item:
-    """The task's message. A small model that is only referred back to it tends to copy the tool manual instead."""
-    message = harness.block("prompt").body.one(ast.User)
-    return ast.Say(text=message.text) if message else parse_items("workflow", 'say "{{ task.text }}"')[0]
 
 
 def _drafting(body: ast.Body) -> ast.Body:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from harnessdsl.language import ast
 from harnessdsl.language.program import Program, bare
-from harnessdsl.language.snippets import before_model_calls, parse_items, statements, with_call_limit
+from harnessdsl.language.snippets import before_model_calls, parse_items, statements, user_clause, with_call_limit
 from harnessdsl.signature import Signature
 
 _FRAMINGS = {
@@ -52,7 +52,7 @@ def with_levels(program: Program, signature: Signature) -> Program:
 def _prompts(body: ast.Body) -> Iterator[Level]:
     for name, (setting, lead) in _FRAMINGS.items():
         items = list(body.items)
-        items += [] if body.one(ast.User) else parse_items("prompt", 'user "{{ task.text }}"')
+        items += [] if body.one(ast.User) else [user_clause(body)]
         items = [_led_by(lead, item) if isinstance(item, ast.User | ast.Example) else item for item in items]
         if (system := body.one(ast.System)) is None:
             items.insert(0, ast.System(text=ast.Text.of(setting)))

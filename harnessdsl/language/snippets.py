@@ -23,6 +23,13 @@ def statements(harness: ast.Harness) -> ast.Body:
     return body if body.items else body.but(items=parse_items("workflow", default))
 
 
+def user_clause(prompt: ast.Body) -> ast.User:
+    """The task's message, with the default one written out."""
+    (default,) = parse_items("prompt", 'user "{{ task.text }}"')
+    assert isinstance(default, ast.User)
+    return prompt.one(ast.User) or default
+
+
 def before_model_calls(body: ast.Body, source: str) -> ast.Body:
     """The statements, with those of `source` before each `act`, `ask` and `delegate`."""
 
